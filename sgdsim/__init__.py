@@ -1,0 +1,1 @@
+"""A fast Monte Carlo simulator for SGD."""
