@@ -12,7 +12,20 @@ from sgdsim.theory.least_squares import (
     least_squares_risk,
 )
 from sgdsim.theory.linear import square_root
+from sgdsim.theory.moments import least_squares_has_moment
 from sgdsim.theory.pflug import pflug_effects, pflug_long_run_variance, pflug_mean, pflug_variance
+from sgdsim.theory.restart import (
+    distance,
+    statistic_mean,
+    statistic_mean_first_order,
+    statistic_variance,
+)
+from sgdsim.theory.sign import (
+    coin_toss_limit,
+    prob_nonpositive,
+    prob_nonpositive_normal,
+    steps_for_sign,
+)
 from sgdsim.theory.stationary import (
     max_step_size,
     mixing_time,
@@ -22,6 +35,9 @@ from sgdsim.theory.stationary import (
 )
 
 __all__ = [
+    "coin_toss_limit",
+    "distance",
+    "least_squares_has_moment",
     "least_squares_max_step_size",
     "least_squares_mixing_time",
     "least_squares_noise_cov",
@@ -33,8 +49,14 @@ __all__ = [
     "pflug_long_run_variance",
     "pflug_mean",
     "pflug_variance",
+    "prob_nonpositive",
+    "prob_nonpositive_normal",
     "square_root",
     "stationary_covariance",
     "stationary_factor",
     "stationary_risk",
+    "statistic_mean",
+    "statistic_mean_first_order",
+    "statistic_variance",
+    "steps_for_sign",
 ]
