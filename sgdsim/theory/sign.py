@@ -37,7 +37,8 @@ def prob_nonpositive(
 
     It inverts the characteristic function of S_n, in O(log n) work. The absolute error is about
     1e-11, or 1e-8 beyond 500 distinct modes; a smaller tail is returned as 0 or 1. Where H and C
-    do not commute, a dimension above 32 raises ``LimitError``.
+    do not commute, a dimension above 32 raises ``LimitError``. So can a very long run from a
+    previous step size within about 1e-5 of the stability limit.
 
     >>> round(prob_nonpositive(1.0, 1.0, step_size=0.05, steps=1, previous_step_size=0.2), 6)
     0.484018
@@ -138,9 +139,9 @@ def _invert(log_phi: Callable[[Floats], Complexes], mean: float, deviation: floa
         return np.exp(log_phi(scale * np.sinh(nodes)))
 
     # |phi| only decreases, so the first negligible value ends the range.
-    values = np.ones(1, complex)
+    values, batch = np.ones(1, complex), np.arange(_NODES_AT_ONCE, dtype=np.float64)
     while abs(values[-1]) > _NEGLIGIBLE:
-        values = np.append(values, phi(spacing * (len(values) + np.arange(_NODES_AT_ONCE))))
+        values = np.append(values, phi(spacing * (len(values) + batch)))
     intervals = int(np.argmin(np.abs(values) > _NEGLIGIBLE))
     heights = values[1 : intervals + 1].imag / np.tanh(spacing * np.arange(1, intervals + 1))
     coarse = 2 * spacing * (mean * scale / 2 + heights[1::2].sum())
