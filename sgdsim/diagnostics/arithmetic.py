@@ -1,0 +1,56 @@
+"""Sums over pytrees, in the precision that statistics need."""
+
+import functools
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+PyTree = Any
+
+
+def inner_product(left: PyTree, right: PyTree) -> Array:
+    """The real inner product of two pytrees of one structure."""
+    # Multiply and sum: a batched dot is slow on the CPU, and loses digits to TF32 on a GPU.
+    sums = jax.tree.map(lambda a, b: jnp.sum(jnp.real(jnp.conj(a) * b)), left, right)
+    return functools.reduce(operator.add, jax.tree.leaves(sums))
+
+
+def squared_distance(left: PyTree, right: PyTree) -> Array:
+    """The squared Euclidean distance between two pytrees of one structure."""
+    difference = jax.tree.map(jnp.subtract, left, right)
+    return inner_product(difference, difference)
+
+
+def accumulate(total: Array, term: Array) -> Array:
+    """Add a term unless the sum would not be finite, so that one NaN cannot disable a rule."""
+    result = total + term
+    return jnp.where(jnp.isfinite(result), result, total)
+
+
+def precision(tree: PyTree) -> np.dtype:
+    """The type of the statistics: float64 if a leaf has that precision, and float32 otherwise."""
+    wide = any(
+        jnp.result_type(leaf) in (np.float64, np.complex128) for leaf in jax.tree.leaves(tree)
+    )
+    return np.dtype(np.float64 if wide else np.float32)
+
+
+def zero(tree: PyTree) -> Array:
+    """A zero of the type of this tree's statistics."""
+    return jnp.zeros((), precision(tree))
+
+
+def widen(leaf: Array, real: np.dtype) -> Array:
+    """The leaf in the precision of ``real``; a complex leaf stays complex."""
+    return jnp.astype(leaf, np.result_type(real, np.complex64) if jnp.iscomplexobj(leaf) else real)
+
+
+def select(condition: Array, chosen: PyTree, other: PyTree) -> PyTree:
+    """``chosen`` where the condition holds and ``other`` elsewhere, in the types of ``other``."""
+    return jax.tree.map(
+        lambda a, b: b if a is b else jnp.where(condition, jnp.astype(a, b.dtype), b), chosen, other
+    )

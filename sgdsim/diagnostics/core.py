@@ -1,0 +1,193 @@
+"""The wrapper that makes an optax optimizer of a statistic, a test and an action.
+
+A new rule, which halves the step size when a stage has covered under a tenth of its path:
+
+>>> import jax.numpy as jnp, optax
+>>> from sgdsim.diagnostics import Rule, cut_by, squared_distance, status, wrap
+>>> def straightness(inner, **options):
+...     def start(params):
+...         return params, 0.0
+...     def observe(memory, step):
+...         origin, path = memory
+...         return origin, path + jnp.sqrt(squared_distance(step.after, step.before))
+...     def test(memory, step):
+...         origin, path = memory
+...         ratio = jnp.sqrt(squared_distance(step.after, origin)) / path
+...         return ratio, ratio < 0.1, memory
+...     rule = Rule(start=start, observe=observe, test=test, action=cut_by(0.5))
+...     return wrap(inner, rule, **options)
+>>> optimizer, params = straightness(optax.sgd(1.0)), jnp.zeros(2)
+>>> state = optimizer.init(params)
+>>> for sign in (1, 1, -1, -1):
+...     update, state = optimizer.update(sign * jnp.ones(2), state, params)
+...     params = optax.apply_updates(params, update)
+>>> float(status(state).scale), int(status(state).last_cut)
+(0.5, 4)
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from sgdsim.diagnostics import settings
+from sgdsim.diagnostics.arithmetic import PyTree, precision, select, widen
+from sgdsim.diagnostics.state import DiagnosticState, Status
+from sgdsim.errors import InputError
+
+Action = Callable[[Array, Array, Array], Array]
+
+
+class Step(NamedTuple):
+    """Step n as a rule sees it. The trees cover the model or one layer, in float32 or wider."""
+
+    gradient: PyTree  # Taken at `before`.
+    proposal: PyTree  # The inner optimizer's update, not yet scaled.
+    before: PyTree  # theta_(n-1)
+    after: PyTree  # theta_n
+    scale: Array  # The scale that this step used.
+    clock: Array  # n, counting from 1.
+    age: Array  # Steps since the last cut, this one included.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """A diagnostic, as pure functions of its memory: any pytree of a fixed size.
+
+    Attributes:
+        start: ``params -> memory``.
+        observe: ``(memory, step) -> memory``, at every step.
+        test: ``(memory, step) -> (statistic, cut, memory)``. A NaN statistic means no verdict.
+        action: ``(scale, statistic, cut) -> scale``, after each verdict.
+        restart: ``(memory, step) -> memory``, at a cut. By default, ``start(step.after)``.
+        schedule: ``n ->`` the first step after n with a test. By default, every step has one.
+    """
+
+    start: Callable[[PyTree], PyTree]
+    observe: Callable[[Any, Step], PyTree] = lambda memory, step: memory
+    test: Callable[[Any, Step], tuple[Array, Array, PyTree]]
+    action: Action
+    restart: Callable[[Any, Step], PyTree] | None = None
+    schedule: Callable[[Array], Array] | None = None
+
+
+def cut_by(factor: settings.Setting) -> Action:
+    """The usual action: each cut multiplies the scale by ``factor``."""
+    factor = settings.number("factor", factor, above=0, at_most=1)
+    return lambda scale, _, cut: jnp.where(cut, scale * settings.like(factor, scale), scale)
+
+
+def wrap(
+    inner: optax.GradientTransformation, rule: Rule, *, per_layer: bool = False, watch: bool = False
+) -> optax.GradientTransformationExtraArgs:
+    """The optimizer ``inner`` with its updates scaled by ``rule``.
+
+    Args:
+        inner: Any optax optimizer. It receives the extra keyword arguments of ``update``.
+        rule: The statistic, the test and the action.
+        per_layer: Run the rule on each array of the parameters, each with its own scale.
+        watch: Hold the scale at 1, and only report the statistic and the cuts called for.
+    """
+    if isinstance(inner, optax.MultiSteps):
+        inner = inner.gradient_transformation()
+    if not isinstance(inner, optax.GradientTransformation):
+        raise InputError(f"inner must be an optimizer such as optax.sgd(0.1), got {inner!r}.")
+    inner = optax.with_extra_args_support(inner)
+
+    def split(tree: PyTree) -> list[PyTree]:
+        return jax.tree.leaves(tree) if per_layer else [tree]
+
+    def join(layers: list[PyTree], params: PyTree) -> PyTree:
+        return jax.tree.unflatten(jax.tree.structure(params), layers) if per_layer else layers[0]
+
+    def pack(layers: list[Status], params: PyTree) -> Status:
+        return Status(*(join(list(field), params) for field in zip(*layers, strict=True)))
+
+    def init(params: PyTree) -> DiagnosticState:
+        if not jax.tree.leaves(params):
+            raise InputError(f"params must hold at least one array, got {params!r}.")
+        real, clock = precision(params), jnp.zeros((), jnp.int32)
+        layers = split(jax.tree.map(lambda leaf: widen(leaf, real), params))
+        fresh = Status(jnp.ones((), real), clock, jnp.zeros((), real), clock)
+        state = DiagnosticState(
+            clock=clock,
+            next_test=rule.schedule(clock) if rule.schedule else None,
+            status=pack([fresh] * len(layers), params),
+            memories=tuple(map(rule.start, layers)),
+            inner_state=None,
+        )
+        state = jax.tree.map(lambda leaf: _stored(leaf, real), state)
+        return state._replace(inner_state=inner.init(params))
+
+    def update(
+        updates: PyTree, state: DiagnosticState, params: PyTree = None, **extra_args: Any
+    ) -> tuple[PyTree, DiagnosticState]:
+        if params is None:
+            raise InputError(
+                "A diagnostic needs params, got None. Call update(gradients, state, params)."
+            )
+        proposal, inner_state = inner.update(updates, state.inner_state, params, **extra_args)
+        clock = optax.safe_increment(state.clock)
+        layers = [Status(*fields) for fields in zip(*map(split, state.status), strict=True)]
+        scaled = join(list(map(_scaled, split(proposal), layers)), params)
+
+        def steps() -> list[Step]:
+            # Built where they are used, so that only the steps with a test pay for its inputs.
+            trees = updates, proposal, params, optax.apply_updates(params, scaled)
+            real = layers[0].scale.dtype
+            wide = jax.tree.map(lambda x: jax.lax.stop_gradient(widen(x, real)), trees)
+            return [
+                Step._make((*views, layer.scale, clock, clock - layer.last_cut))
+                for layer, *views in zip(layers, *map(split, wide), strict=True)
+            ]
+
+        def tested(carry: Any) -> Any:
+            results = [_test(rule, watch, *each) for each in zip(*carry[1:], steps(), strict=True)]
+            next_test = rule.schedule(clock) if rule.schedule else None
+            return next_test, [new for new, _ in results], tuple(kept for _, kept in results)
+
+        carry = state.next_test, layers, tuple(map(rule.observe, state.memories, steps()))
+        if state.next_test is None:
+            carry = tested(carry)
+        else:
+            # Compared before the increment, so that a clock stuck at its maximum tests no more.
+            due = state.clock == state.next_test - 1
+            carry = jax.lax.cond(due, tested, lambda carry: carry, carry)
+        next_test, after, memories = carry
+        return scaled, DiagnosticState(clock, next_test, pack(after, params), memories, inner_state)
+
+    return optax.GradientTransformationExtraArgs(init, update)
+
+
+def _test(rule: Rule, watch: bool, old: Status, memory: Any, step: Step) -> tuple[Status, Any]:
+    statistic, cut, memory = rule.test(memory, step)
+    statistic = jnp.astype(statistic, old.statistic.dtype)
+    valid = ~jnp.isnan(statistic)
+    cut = cut & valid
+    scale = old.scale if watch else rule.action(old.scale, statistic, cut)
+    new = Status(
+        scale=select(valid, scale, old.scale),
+        cuts=old.cuts + cut.astype(old.cuts.dtype),
+        statistic=select(valid, statistic, old.statistic),
+        last_cut=select(cut, step.clock, old.last_cut),
+    )
+    fresh = rule.restart(memory, step) if rule.restart else rule.start(step.after)
+    return new, select(cut, fresh, memory)
+
+
+def _scaled(proposal: PyTree, layer: Status) -> PyTree:
+    def multiply(leaf: Array) -> Array:
+        wide = widen(leaf, layer.scale.dtype)
+        return jnp.astype(wide * layer.scale.astype(wide.dtype), jnp.result_type(leaf))
+
+    return jax.tree.map(multiply, proposal)
+
+
+def _stored(leaf: Any, real: Any) -> Array:
+    """A copy, so that the state can be donated, with a firm type, so that nothing retraces."""
+    plain = {float: real, int: jnp.int32}
+    return jnp.array(leaf, plain.get(type(leaf), jnp.result_type(leaf)))

@@ -1,0 +1,77 @@
+"""What a diagnostic carries from step to step, and how to read it."""
+
+from typing import Any, NamedTuple
+
+import jax
+import optax
+from jax import Array
+
+from sgdsim.diagnostics.arithmetic import PyTree
+from sgdsim.errors import InputError
+
+
+class Status(NamedTuple):
+    """Where a diagnostic stands. With ``per_layer=True`` each field is a tree like the parameters.
+
+    Attributes:
+        scale: The multiplier of the next update.
+        cuts: The number of cuts so far. It stays exact after ``factor ** cuts`` has underflowed.
+        statistic: The value at the latest test that gave one, and 0 before that.
+        last_cut: The step of the latest cut, counting from 1, and 0 before the first.
+    """
+
+    scale: Any
+    cuts: Any
+    statistic: Any
+    last_cut: Any
+
+
+class DiagnosticState(NamedTuple):
+    """The optax state of a diagnostic.
+
+    Attributes:
+        clock: The number of steps taken.
+        next_test: The step of the next test, or None if the rule tests at every step. Neither this
+            nor the clock depends on the data, so a batch of chains can share them.
+        status: What ``status`` returns.
+        memories: The rule's memory for each layer, or a single one for the whole model.
+        inner_state: The state of the wrapped optimizer.
+    """
+
+    clock: Array
+    next_test: Array | None
+    status: Status
+    memories: tuple[PyTree, ...]
+    inner_state: optax.OptState
+
+
+def statuses(opt_state: optax.OptState) -> dict[str, Status]:
+    """The status of every diagnostic in an optimizer's state, by its path in that state."""
+    found = {}
+    nodes = jax.tree.leaves_with_path(opt_state, lambda node: isinstance(node, DiagnosticState))
+    for path, node in nodes:
+        if isinstance(node, DiagnosticState):
+            place = jax.tree_util.keystr(path)
+            found[place] = node.status
+            for rest, nested in statuses(node.inner_state).items():
+                found[f"{place}.inner_state{rest}"] = nested
+    return found
+
+
+def status(opt_state: optax.OptState) -> Status:
+    """The status of the one diagnostic in an optimizer's state, however deeply it is nested.
+
+    It works under ``jit``, and a batched state gives batched fields.
+    """
+    found = statuses(opt_state)
+    if not found:
+        raise InputError(
+            f"opt_state holds no diagnostic, got a {type(opt_state).__name__}. Pass the state of "
+            "an optimizer such as diagnostics.distance(optax.sgd(0.1))."
+        )
+    if len(found) > 1:
+        raise InputError(
+            f"opt_state holds {len(found)} diagnostics, at {', '.join(map(repr, found))}. "
+            "Pass the part that holds one, or call diagnostics.statuses(opt_state) for all."
+        )
+    return next(iter(found.values()))

@@ -1,0 +1,117 @@
+"""Batch means over the latest part of a stage, in a fixed amount of memory.
+
+The stage is divided into batches of equal length, starting from the largest divisor of the test
+interval that is at most 25. The window is the latest ``age // (parts * length)`` whole batches.
+Whenever that number reaches 32, neighbours merge and the length doubles. So a long window has 16
+to 31 batches, and its ends are within two batches of those of the exact last 1/parts of the stage.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import betainc
+
+from sgdsim.diagnostics import settings
+from sgdsim.diagnostics.arithmetic import PyTree, accumulate, zero
+from sgdsim.diagnostics.core import Rule, Step, cut_by
+from sgdsim.diagnostics.settings import Setting, like
+
+_SLOTS = 32
+_LONGEST_TICK = 25
+
+
+class Series(NamedTuple):
+    """Sums of one quantity. Only the first changes at every step; the rest wait for a tick."""
+
+    since_tick: Array
+    open_batch: Array
+    batches: Array  # Newest first.
+
+
+class Mean(NamedTuple):
+    """A mean over the window, with its standard error from the batch means."""
+
+    value: Array
+    stderr: Array
+    batches: Array
+
+    def t(self, deviation: Array) -> Array:
+        """A deviation in standard errors, or NaN if there are too few batches to tell."""
+        t = jnp.where(deviation == 0, 0, deviation / self.stderr)
+        return jnp.where(self.batches > 1, t, jnp.nan)
+
+    def p_value(self, deviation: Array) -> Array:
+        """The two-sided tail of Student's law beyond that deviation."""
+        freedom, t = self.batches - 1, self.t(deviation)
+        return betainc(freedom / 2, like(0.5, t), freedom / (freedom + t**2))
+
+
+def windowed_rule(
+    terms: tuple[Callable[[Step], Array], ...],
+    verdict: Callable[..., tuple[Array, Array]],
+    *,
+    parts: int,
+    test_every: Setting,
+    factor: Setting,
+) -> Rule:
+    """A rule that judges the means of some terms over the last 1/parts of the stage.
+
+    ``verdict(step, *means)`` gives the statistic and whether to cut, from one ``Mean`` a term.
+    """
+    test_every = settings.count("test_every", test_every)
+
+    def tick(clock: Array) -> Array:
+        # Cuts fall on ticks, so every stage's batches end on ticks of the one global clock.
+        lengths = jnp.arange(1, _LONGEST_TICK + 1, dtype=clock.dtype)
+        return jnp.where(like(test_every, clock) % lengths == 0, lengths, 1).max()
+
+    def schedule(clock: Array) -> Array:
+        return (clock // tick(clock) + 1) * tick(clock)
+
+    def start(params: PyTree) -> list[Series]:
+        empty = zero(params)
+        return [Series(empty, empty, jnp.zeros(_SLOTS, empty.dtype)) for _ in terms]
+
+    def observe(memory: list[Series], step: Step) -> list[Series]:
+        return [
+            series._replace(since_tick=accumulate(series.since_tick, term(step)))
+            for series, term in zip(memory, terms, strict=True)
+        ]
+
+    def test(memory: list[Series], step: Step) -> tuple[Array, Array, list[Series]]:
+        unit = tick(step.clock)
+        earlier, length = (_length(age, unit, parts) for age in (step.age - unit, step.age))
+        memory = [_file(each, step.age % earlier < unit, length > earlier) for each in memory]
+        statistic, cut = jax.lax.cond(
+            step.clock % like(test_every, step.clock) == 0,
+            lambda: verdict(step, *(_mean(each, step.age // parts, length) for each in memory)),
+            lambda: (jnp.full_like(step.scale, jnp.nan), jnp.zeros_like(step.scale, bool)),
+        )
+        return statistic, cut, memory
+
+    return Rule(start=start, observe=observe, test=test, action=cut_by(factor), schedule=schedule)
+
+
+def _length(age: Array, unit: Array, parts: int) -> Array:
+    """The shortest of unit, 2 unit, 4 unit, ... of which the window holds fewer than _SLOTS."""
+    return unit << (jnp.iinfo(age.dtype).bits - jax.lax.clz(age // (parts * _SLOTS * unit)))
+
+
+def _file(series: Series, close: Array, merge: Array) -> Series:
+    """Add the latest steps to the open batch; then close it, and merge pairs, if it is time."""
+    total = series.open_batch + series.since_tick
+    batches = jnp.where(close, jnp.append(total, series.batches[:-1]), series.batches)
+    pairs = jnp.pad(batches[::2] + batches[1::2], (0, _SLOTS // 2))
+    return Series(zero(total), jnp.where(close, 0, total), jnp.where(merge, pairs, batches))
+
+
+def _mean(series: Series, window: Array, length: Array) -> Mean:
+    inside = jnp.arange(_SLOTS, dtype=window.dtype) < window // length
+    means = series.batches / like(length, series.batches)
+    batches = like(window // length, means)
+    value = jnp.sum(means, where=inside) / batches
+    variance = jnp.sum((means - value) ** 2, where=inside) / (batches - 1)
+    return Mean(value, jnp.sqrt(variance / batches), batches)
