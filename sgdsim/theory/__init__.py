@@ -10,6 +10,7 @@ from sgdsim.theory.least_squares import (
     least_squares_noise_cov,
     least_squares_pflug_mean,
     least_squares_risk,
+    one_hot_probabilities,
 )
 from sgdsim.theory.linear import square_root
 from sgdsim.theory.moments import least_squares_has_moment
@@ -45,6 +46,7 @@ __all__ = [
     "least_squares_risk",
     "max_step_size",
     "mixing_time",
+    "one_hot_probabilities",
     "pflug_effects",
     "pflug_long_run_variance",
     "pflug_mean",

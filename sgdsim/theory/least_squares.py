@@ -90,16 +90,23 @@ def design_of(
                 "or leave feature_norms out for Gaussian features."
             )
         norms = checks.vector("feature_norms", feature_norms, len(curvatures))
+        one_hot_probabilities(curvatures, norms)
         squared_norms = norms**2
-        checks.number("the smallest of feature_norms", norms.min(), above=0)
-        total = np.sum(curvatures / squared_norms)
-        if abs(total - 1) > 1e-6:
-            raise InputError(
-                f"The probabilities feature_cov / feature_norms^2 must sum to 1, got {total:.7g}. "
-                f"Multiply feature_norms by {math.sqrt(total):.7g}."
-            )
     batch_size = checks.count("batch_size", batch_size)
     return Design(curvatures, basis, squared_norms, batch_size, linear.checked_momentum(momentum))
+
+
+def one_hot_probabilities(feature_cov: Floats, feature_norms: Floats) -> Floats:
+    """How often each one-hot feature is drawn, lambda_i / s_i^2. They must sum to 1."""
+    checks.number("the smallest of feature_norms", feature_norms.min(), above=0)
+    probabilities = feature_cov / feature_norms**2
+    total = probabilities.sum()
+    if abs(total - 1) > 1e-6:
+        raise InputError(
+            f"The probabilities feature_cov / feature_norms^2 must sum to 1, got {total:.7g}. "
+            f"Multiply feature_norms by {math.sqrt(total):.7g}."
+        )
+    return probabilities
 
 
 def least_squares_max_step_size(

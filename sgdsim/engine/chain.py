@@ -1,0 +1,73 @@
+"""The basic program: one method on one problem, watched by some statistics."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from sgdsim import pytree
+from sgdsim.engine.methods import Method
+from sgdsim.engine.starts import Start
+from sgdsim.engine.statistics import Statistic, Step, View
+from sgdsim.noise import Draw
+from sgdsim.problems import Problem
+from sgdsim.pytree import Frozen, Tree
+
+
+class State(NamedTuple):
+    """What one chain carries from step to step."""
+
+    theta: Tree
+    method: Tree
+    memories: dict[str, Tree]
+
+
+class Reading(NamedTuple):
+    """What one chain reports at a stop."""
+
+    finite: Array
+    values: dict[str, Tree]
+
+
+class Chain(Frozen):
+    """A `Program`. The statistics see every step, but ``burn_in`` steps add no terms."""
+
+    problem: Problem
+    method: Method
+    start: Start
+    statistics: dict[str, Statistic]
+    burn_in: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.problem.dim
+
+    def begin(self, draw: Draw, given: Tree) -> State:
+        theta, method = self.start.begin(self.method, draw, given)
+        view = View(self.problem, self.method, jnp.int64(0), jnp.float64(1), theta, method, draw)
+        memories = {name: statistic.init(view) for name, statistic in self.statistics.items()}
+        return State(theta, method, memories)
+
+    def sample(self, draw: Draw) -> Tree:
+        return self.method.sample(self.problem, draw)
+
+    def step(self, state: State, sample: Tree, index: Array) -> tuple[State, Tree]:
+        theta, method, gradient = self.method.step(self.problem, state.theta, state.method, sample)
+        step = Step(self.problem, self.method, index + 1, sample, state.theta, gradient, theta)
+        memories, terms = {}, {}
+        for name, statistic in self.statistics.items():
+            memories[name], terms[name] = statistic.update(state.memories[name], step)
+        terms = jax.tree.map(lambda term: jnp.where(index >= self.burn_in, term, 0.0), terms)
+        return State(theta, method, memories), terms
+
+    def observe(
+        self, state: State, totals: Tree, steps: Array, draw: Draw
+    ) -> tuple[State, Reading]:
+        measured = jnp.maximum(steps - self.burn_in, 1).astype(jnp.float64)
+        view = View(self.problem, self.method, steps, measured, state.theta, state.method, draw)
+        memories, values = {}, {}
+        for name, statistic in self.statistics.items():
+            memories[name], values[name] = statistic.read(state.memories[name], totals[name], view)
+        finite = jnp.isfinite(pytree.inner(state.theta, state.theta))
+        return state._replace(memories=memories), Reading(finite, values)

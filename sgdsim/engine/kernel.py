@@ -1,0 +1,115 @@
+"""The step kernel: a program written for one chain, run on a tile of chains."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from sgdsim import pytree
+from sgdsim.engine.plan import Plan
+from sgdsim.engine.program import Outline, Program
+from sgdsim.noise import Block, Draw, Layout, Values
+from sgdsim.pytree import Tree
+
+# The start and the readings draw from steps that no run reaches.
+_BEGIN_STEP = 2**61
+_OBSERVE_STEP = 2**62
+
+
+class Tile(NamedTuple):
+    """Some chains, on the last axis of every array that differs between chains."""
+
+    chains: Array
+    state: Tree
+    totals: Tree
+
+
+class Kernel(NamedTuple):
+    """A program with its shapes, its plan and its Philox key. Its methods are traced."""
+
+    outline: Outline
+    plan: Plan
+    program: Program
+    key: Array
+
+    def begin(self, first: Array, given: Tree) -> Tile:
+        """A tile at step 0, whose chains are numbered from ``first``."""
+        outline = self.outline
+        chains = first + jnp.arange(self.plan.width, dtype=jnp.uint32)
+
+        def one(values: Values, given: Tree) -> tuple[Tree, Tree]:
+            state = self.program.begin(Draw(values, outline.dtype), given)
+            return state, pytree.zeros_like(outline.totals)
+
+        values = self._aside(outline.begin_layout, chains, jnp.int64(_BEGIN_STEP))
+        return Tile(chains, *jax.vmap(one, -1, (outline.axes, -1))(values, given))
+
+    def advance(self, tile: Tile, edges: Array) -> tuple[Tile, Tree]:
+        """Run from step ``edges[0]``, with a reading at each later edge. -1 pads the edges."""
+        block = self.plan.block
+
+        def to_next_edge(i: Array, carry: tuple[Tile, Tree]) -> tuple[Tile, Tree]:
+            tile, rows = carry
+            low, high = edges[i], edges[i + 1]
+            tile = lax.fori_loop(
+                low // block,
+                (high + block - 1) // block,
+                lambda n, tile: self._run_block(tile, n * block, low, high),
+                tile,
+            )
+            tile, row = self._observe(tile, high)
+            return tile, jax.tree.map(
+                lambda old, new: lax.dynamic_update_index_in_dim(old, new, i, 0), rows, row
+            )
+
+        rows = jax.tree.map(
+            lambda leaf: jnp.zeros((len(edges) - 1, *leaf.shape, self.plan.width), leaf.dtype),
+            self.outline.reading,
+        )
+        return lax.fori_loop(0, jnp.sum(edges[1:] >= 0), to_next_edge, (tile, rows))
+
+    def _run_block(self, tile: Tile, first: Array, low: Array, high: Array) -> Tile:
+        """Take those steps of the block at ``first`` that lie in [low, high)."""
+        outline, plan, program, key = self
+        noise = Block(outline.step_layout, key, tile.chains, first, plan.block, plan.staged)
+        sample = jax.vmap(lambda values: program.sample(Draw(values, outline.dtype)), -1, -1)
+        step = jax.vmap(program.step, (outline.axes, -1, None), (outline.axes, -1))
+
+        def one_step(offset: Array, carry: tuple[Tree, Tree]) -> tuple[Tree, Tree]:
+            drawn = noise.stored(lambda: sample(noise.at(offset)))
+            state, terms = step(carry[0], drawn, first + offset)
+            return state, pytree.add(carry[1], terms)
+
+        def step_if_due(offset: Array, carry: tuple[Tree, Tree]) -> tuple[Tree, Tree]:
+            due = (low <= first + offset) & (first + offset < high)
+            stepped = one_step(offset, carry)
+            return jax.tree.map(lambda new, old: lax.select(due, new, old), stepped, carry)
+
+        sums = jax.tree.map(lambda t: jnp.zeros((*t.shape, plan.width), t.dtype), outline.terms)
+        if plan.staged:
+            span = jnp.maximum(low - first, 0), jnp.minimum(high - first, plan.block)
+            state, sums = lax.fori_loop(*span, one_step, (tile.state, sums))
+        else:
+            state, sums = lax.fori_loop(0, plan.block, step_if_due, (tile.state, sums), unroll=True)
+        totals = pytree.add(tile.totals, pytree.cast_like(sums, tile.totals))
+        return Tile(tile.chains, state, totals)
+
+    def _observe(self, tile: Tile, steps: Array) -> tuple[Tile, Tree]:
+        outline = self.outline
+
+        def one(state: Tree, totals: Tree, values: Values) -> tuple[Tree, Tree]:
+            return self.program.observe(state, totals, steps, Draw(values, outline.dtype))
+
+        values = self._aside(outline.observe_layout, tile.chains, _OBSERVE_STEP + 4 * steps)
+        observe = jax.vmap(one, (outline.axes, -1, -1), (outline.axes, -1))
+        state, reading = observe(tile.state, tile.totals, values)
+        return tile._replace(state=state), reading
+
+    def _aside(self, layout: Layout, chains: Array, step: Array) -> Values:
+        """The values of a single step."""
+        if not layout.slots:
+            empty = pytree.zeros_like(layout.shapes())
+            return jax.tree.map(lambda values: values.reshape(0, len(chains)), empty)
+        noise = Block(layout, self.key, chains, step, 4, self.plan.staged)
+        return noise.stored(lambda: noise.at(jnp.zeros_like(step)))

@@ -1,0 +1,81 @@
+"""How the work is cut up on each kind of device. No choice here changes a chain's noise."""
+
+import functools
+import math
+import os
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+# A tile's arrays should stay in the first-level cache, and a block of noise in the second.
+_TILE_VALUES = 2816
+_BLOCK_VALUES = 49_152
+_LANES = 16
+# An accelerator takes all chains at once, unless its noise for one block would pass this.
+_DEVICE_VALUES = 2**28
+
+
+class Plan(NamedTuple):
+    """The shape of a kernel."""
+
+    width: int
+    """Chains in a tile, which is the unit of work of one call."""
+    block: int
+    """Steps whose noise is drawn together, and after which sums are added to float64 totals."""
+    staged: bool
+    """The CPU's form: stored stages and one step a turn. Otherwise a block is unrolled."""
+
+
+def plan_for(platform: str, chains: int, values: int) -> Plan:
+    """The plan for chains whose largest array of a step holds ``values`` numbers."""
+    if platform != "cpu":
+        block = 8  # a loop turn costs microseconds there, whatever is in it
+        tiles = math.ceil(chains * values * block / _DEVICE_VALUES)
+        return Plan(math.ceil(chains / tiles), block, staged=False)
+    widest = _power_of_two(_TILE_VALUES / values, _LANES if values <= 2**14 else 1, 1024)
+    # Equal tiles, as many for each core; few sizes, so that similar runs share a kernel.
+    tiles = cores() * math.ceil(chains / (widest * cores()))
+    grain = min(max(_LANES, widest // 4), _power_of_two(chains / tiles, 1, widest))
+    width = grain * math.ceil(chains / (tiles * grain))
+    return Plan(width, _power_of_two(_BLOCK_VALUES / (values * width), 4, 256), staged=True)
+
+
+def cores() -> int:
+    """The CPU cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def default_device() -> Any:
+    """The device on which JAX would put a new array."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return chosen if hasattr(chosen, "platform") else jax.local_devices(backend=chosen)[0]
+
+
+@functools.cache
+def compiler_options(platform: str) -> dict[str, Any]:
+    """Settings for sgdsim's own kernels, less any that this version of XLA does not know."""
+    wanted: dict[str, Any] = {
+        "xla_cpu_prefer_vector_width": 512,
+        # A library call for each small sum, or a thread for each loop, costs more than the work.
+        "xla_cpu_experimental_ynn_fusion_type": "",
+        "xla_cpu_enable_concurrency_optimized_scheduler": False,
+        "xla_cpu_multi_thread_eigen": False,
+    }
+    if platform != "cpu":
+        return {}
+    trivial = jax.jit(lambda x: x).lower(np.float32(0))
+
+    def known(options: dict[str, Any]) -> bool:
+        try:
+            trivial.compile(options)
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    return wanted if known(wanted) else {k: v for k, v in wanted.items() if known({k: v})}
+
+
+def _power_of_two(value: float, smallest: int, largest: int) -> int:
+    """The largest power of two up to ``value``, kept within the given range."""
+    return min(max(1 << max(int(value).bit_length() - 1, 0), smallest), largest)

@@ -1,0 +1,69 @@
+"""What a statistic is: an initial memory, an update and a read-out, for one chain."""
+
+import math
+from typing import ClassVar, NamedTuple
+
+import jax
+from jax import Array
+
+from sgdsim.checks import Floats
+from sgdsim.engine.methods import Method
+from sgdsim.noise import Draw
+from sgdsim.problems import Problem
+from sgdsim.pytree import Frozen, Tree
+
+
+class Step(NamedTuple):
+    """Step ``number`` (from 1) of one chain: ``gradient`` was taken at ``before``, on ``sample``."""
+
+    problem: Problem
+    method: Method
+    number: Array
+    sample: Tree
+    before: Tree
+    gradient: Tree
+    after: Tree
+
+
+class View(NamedTuple):
+    """One chain at a stop, after ``steps`` steps, of which ``measured`` added terms."""
+
+    problem: Problem
+    method: Method
+    steps: Array
+    measured: Array
+    theta: Tree
+    method_state: Tree
+    draw: Draw
+    """Fresh randomness, which no step uses."""
+
+
+class Statistic(Frozen):
+    """By default, the mean over steps and chains of the terms that `update` gives.
+
+    >>> class StepLength(Statistic):
+    ...     moment = 4
+    ...     def update(self, memory, step):
+    ...         return memory, ((step.after - step.before) ** 2).sum()
+    """
+
+    moment: ClassVar[int | None] = None
+    """The moment of the iterates that an error bar needs, or None to judge it from the data."""
+    lowest: ClassVar[float] = -math.inf
+    """No interval reaches below this."""
+
+    def init(self, view: View) -> Tree:
+        """The memory of a chain at its start."""
+        return None
+
+    def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
+        """The next memory, and terms that the engine adds up in float64."""
+        return memory, None
+
+    def read(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Tree]:
+        """The memory, and this chain's value."""
+        return memory, jax.tree.map(lambda total: total / view.measured, totals)
+
+    def per_chain(self, values: Tree) -> Floats:
+        """Numbers whose mean over the last axis, the chains, is the estimate. Runs in NumPy."""
+        return values

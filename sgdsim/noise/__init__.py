@@ -1,0 +1,7 @@
+"""The random source. A value depends on (seed, chain, step, slot) and on nothing else."""
+
+from sgdsim.noise.draw import Draw, Layout, Values, layout_of
+from sgdsim.noise.laws import Law
+from sgdsim.noise.source import Block, key_of
+
+__all__ = ["Block", "Draw", "Law", "Layout", "Values", "key_of", "layout_of"]

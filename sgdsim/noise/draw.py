@@ -1,0 +1,95 @@
+"""What a sampler sees of the random source: one chain and one step."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from sgdsim import checks
+from sgdsim.noise import bits
+
+Shape = int | tuple[int, ...]
+
+
+class Layout(NamedTuple):
+    """How many values of each kind one step takes. Each value has a slot of its own."""
+
+    normals: int = 0
+    words: int = 0
+
+    @property
+    def slots(self) -> int:
+        """How many values there are in all."""
+        return self.normals + self.words
+
+    def shapes(self) -> Any:
+        """The `Values` of one chain, with shapes in place of arrays."""
+        normals = jax.ShapeDtypeStruct((self.normals,), jnp.float32)
+        return Values._make([normals, jax.ShapeDtypeStruct((self.words,), jnp.uint32)])
+
+
+class Values(NamedTuple):
+    """The values of one step, with the slots on the first axis."""
+
+    normals: Array
+    words: Array
+
+
+class Draw:
+    """Hands out fresh, independent random values. Shapes must not depend on the values."""
+
+    def __init__(self, values: Values | None, dtype: Any) -> None:
+        """Without ``values`` it hands out zeros, and serves only to count what is asked for."""
+        self.dtype = dtype
+        self.used = Layout()
+        self._values = values
+
+    def normal(self, shape: Shape = ()) -> Array:
+        """Standard normal values."""
+        return self._take("normals", shape, jnp.float32).astype(self.dtype)
+
+    def uniform(self, shape: Shape = (), low: Any = 0.0, high: Any = 1.0) -> Array:
+        """Uniform values, by default strictly between 0 and 1."""
+        return low + (high - low) * bits.uniform(self.bits(shape)).astype(self.dtype)
+
+    def integers(self, bound: int, shape: Shape = ()) -> Array:
+        """Whole numbers from 0 to ``bound`` - 1, all equally likely."""
+        bound = checks.count("the bound of draw.integers", bound, at_most=2**32 - 1)
+        return bits.below(bound, self.bits(shape), self.bits(shape))
+
+    def bits(self, shape: Shape = ()) -> Array:
+        """Uniform uint32 words."""
+        return self._take("words", shape, jnp.uint32)
+
+    def key(self) -> Array:
+        """A key for ``jax.random``, which is several times slower than the other methods."""
+        return jax.random.wrap_key_data(self.bits(2), impl="threefry2x32")
+
+    def batch(self, sampler: Callable[["Draw"], Any], size: int) -> Any:
+        """``size`` independent results of ``sampler(draw)``, stacked on a new first axis."""
+        layout, _ = layout_of(sampler, self.dtype)
+        values = Values(
+            self._take("normals", (size, layout.normals), jnp.float32),
+            self.bits((size, layout.words)),
+        )
+        return jax.vmap(lambda row: sampler(Draw(row, self.dtype)))(values)
+
+    def _take(self, kind: str, shape: Shape, dtype: Any) -> Array:
+        sizes = shape if isinstance(shape, tuple | list) else (shape,)
+        sizes = tuple(checks.count("a shape given to draw", size, at_least=0) for size in sizes)
+        first = getattr(self.used, kind)
+        last = first + math.prod(sizes)
+        self.used = self.used._replace(**{kind: last})
+        if self._values is None:
+            return jnp.zeros(sizes, dtype)
+        return getattr(self._values, kind)[first:last].reshape(sizes)
+
+
+def layout_of(sampler: Callable[..., Any], dtype: Any, *arguments: Any) -> tuple[Layout, Any]:
+    """What ``sampler(draw, *arguments)`` asks for, and the shapes that it returns."""
+    draw = Draw(None, dtype)
+    shapes = jax.eval_shape(lambda *given: sampler(draw, *given), *arguments)
+    return draw.used, shapes

@@ -1,0 +1,79 @@
+"""What quadratics and least squares share: the risk (theta - theta*)' H (theta - theta*) / 2."""
+
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from sgdsim import checks, pytree, theory
+from sgdsim.checks import Floats
+from sgdsim.problems.base import Formulas, Problem
+
+
+def times(matrix: Floats | Array, vector: Array) -> Array:
+    """A matrix, or a 1-D diagonal, times a vector or each row of a batch."""
+    matrix = jnp.expand_dims(matrix, range(vector.ndim - 1))
+    if matrix.ndim == vector.ndim:
+        return matrix * vector
+    if matrix.shape[-1] <= 8:  # cheaper than a call to a matrix library
+        return jnp.sum(matrix * vector[..., None, :], axis=-1)
+    return jnp.tensordot(matrix.reshape(matrix.shape[-2:]), vector, (1, -1)).T
+
+
+def optimum_of(optimum: ArrayLike | None, dim: int) -> Floats:
+    """A user's optimum, which defaults to 0."""
+    return checks.vector("optimum", 0.0 if optimum is None else optimum, dim)
+
+
+class Bowl(Problem):
+    """A problem whose expected loss is quadratic."""
+
+    hessian: Floats
+    optimum: Floats
+
+    def full_gradient(self, theta: Array) -> Array:
+        return times(self.hessian, theta - self.optimum)
+
+    def excess_risk(self, theta: Array) -> Array:
+        return pytree.inner(theta - self.optimum, self.full_gradient(theta)) / 2
+
+    @property
+    def has_stationary_law(self) -> bool:
+        return bool(checks.spectrum(self.hessian).all())
+
+    def centred(self) -> tuple[Self, Floats]:
+        return self._replace(optimum=np.zeros_like(self.optimum)), self.optimum
+
+    def _second_moments(self, noise_cov: Floats, step_size: float, momentum: float) -> Formulas:
+        """The stationary values that follow from the covariance of the gradient noise."""
+        arguments = self.hessian, noise_cov, step_size, momentum
+        return {
+            "pflug_mean": lambda: theory.pflug_mean(*arguments),
+            "excess_risk": lambda: theory.stationary_risk(*arguments),
+            "covariance": lambda: theory.stationary_covariance(*arguments),
+            "mean": lambda: self.optimum,
+        }
+
+    def _spread(self, exact: Formulas) -> float:
+        """The distance along the steepest direction at which the risk is the stationary one."""
+        return float(np.sqrt(2 * exact["excess_risk"]() / checks.spectrum(self.hessian).max()))
+
+    def _fits_float32(
+        self, noise_cov: Floats, step_size: float, momentum: float, limit: float
+    ) -> bool:
+        """Whether rounding the problem and the state moves no statistic by more than 1e-5."""
+        curvatures = checks.spectrum(self.hessian)
+        variances = noise_cov if noise_cov.ndim == 1 else np.diag(noise_cov)
+        scales = np.concatenate([curvatures, variances[variances > 0], [step_size]])
+        return bool(
+            scales.min() >= 1e-6
+            and scales.max() <= 1e6
+            and step_size * curvatures.min() >= 1e-5
+            and step_size <= 0.95 * limit
+            and momentum <= 0.99
+            # Dense matrices mix coordinates, so large ones round the small ones away.
+            and (self.hessian.ndim == 1 or curvatures.max() <= 100 * curvatures.min())
+            and (self.hessian.ndim == 1 or variances.max() <= 1e4 * variances.min())
+        )

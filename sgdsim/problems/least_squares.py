@@ -1,0 +1,148 @@
+"""Streaming least squares."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike, NDArray
+
+from sgdsim import checks, theory
+from sgdsim.checks import Floats
+from sgdsim.errors import InputError
+from sgdsim.noise import Draw, Law, bits
+from sgdsim.problems.base import StationaryLaw
+from sgdsim.problems.bowl import Bowl, optimum_of, times
+from sgdsim.pytree import static
+
+
+class LeastSquares(Bowl):
+    """The loss is (<x, theta> - y)^2 / 2, on fresh samples y = <x, theta*> + noise.
+
+    Args:
+        feature_cov: H = E x x', or its 1-D diagonal.
+        noise_std: The standard deviation sigma of the noise on y.
+        optimum: theta*, 0 by default.
+        batch_size: How many samples a gradient averages.
+        features: "gaussian" for x ~ N(0, H). "one_hot" for x = +-s_i e_i with probability
+            H_ii / s_i^2, which needs a diagonal H.
+        feature_norms: The one-hot lengths s_i; all sqrt(Tr H) by default.
+        noise: The law of the noise on y, as for `Quadratic`.
+        degrees_of_freedom: Of Student's law.
+
+    >>> LeastSquares(feature_cov=[0.75, 0.25], features="one_hot").feature_norms
+    array([1., 1.])
+    """
+
+    noise_std: float
+    noise: Law
+    batch_size: int = static()
+    _factor: Floats
+    _edges: NDArray[np.uint64] | None
+
+    def __init__(
+        self,
+        feature_cov: ArrayLike,
+        noise_std: float = 1.0,
+        optimum: ArrayLike | None = None,
+        batch_size: int = 1,
+        *,
+        features: str = "gaussian",
+        feature_norms: ArrayLike | None = None,
+        noise: str = "gaussian",
+        degrees_of_freedom: float | None = None,
+    ) -> None:
+        hessian = checks.matrix("feature_cov", feature_cov)
+        if checks.choice("features", features, ("gaussian", "one_hot")) == "one_hot":
+            factor, edges = _one_hot(hessian, feature_norms)
+        elif feature_norms is None:
+            factor, edges = theory.square_root(hessian), None
+        else:
+            raise InputError("feature_norms is given, so features must be 'one_hot'.")
+        self._set(
+            hessian=hessian,
+            optimum=optimum_of(optimum, len(hessian)),
+            noise_std=checks.number("noise_std", noise_std, at_least=0),
+            noise=Law(noise, degrees_of_freedom),
+            batch_size=checks.count("batch_size", batch_size),
+            _factor=factor,
+            _edges=edges,
+        )
+
+    @property
+    def feature_cov(self) -> Floats:
+        """H = E x x', which is also the Hessian."""
+        return self.hessian
+
+    @property
+    def feature_norms(self) -> Floats | None:
+        """The lengths of one-hot features; None for Gaussian ones."""
+        return None if self._edges is None else self._factor
+
+    def sample(self, draw: Draw) -> tuple[Array, Array]:
+        """A batch of features, and the noise on their labels."""
+        batch = self.batch_size
+        if self._edges is None:
+            directions = draw.normal((batch, len(self.hessian)))
+        else:
+            word = bits.join(draw.bits((batch, 1)), draw.bits((batch, 1)))
+            chosen = (self._edges[None, :-1] <= word >> 1) & (word >> 1 < self._edges[None, 1:])
+            directions = jnp.where(chosen, jnp.where(word & 1 == 1, 1, -1), 0).astype(draw.dtype)
+        return times(self._factor, directions), self.noise_std * self.noise.sample(draw, batch)
+
+    def loss(self, theta: Array, sample: tuple[Array, Array]) -> Array:
+        features, noise = sample
+        residuals = jnp.sum(features * (theta - self.optimum)[None], axis=1) - noise
+        return jnp.mean(residuals**2) / 2
+
+    def has_moment(self, order: int) -> bool | None:
+        return self.noise.has_moment(order) and None
+
+    def stationary_law(self, step_size: float, momentum: float = 0.0) -> StationaryLaw:
+        design: dict[str, Any] = {
+            "batch_size": self.batch_size,
+            "feature_norms": self.feature_norms,
+            "momentum": momentum,
+        }
+        hessian = self.hessian
+        noise_cov = theory.least_squares_noise_cov(hessian, self.noise_std, step_size, **design)
+        limit = theory.least_squares_max_step_size(hessian, **design)
+
+        def has_moment(order: int) -> bool | None:
+            return self.noise.has_moment(order) and theory.least_squares_has_moment(
+                hessian, step_size, order, **design
+            )
+
+        exact = self._second_moments(noise_cov, step_size, momentum)
+        return StationaryLaw(
+            mixing_time=theory.least_squares_mixing_time(hessian, step_size, **design),
+            spread=self._spread(exact),
+            exact=exact,
+            has_moment=has_moment,
+            fits_float32=self._fits_float32(noise_cov, step_size, momentum, limit),
+        )
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {
+            "feature_cov": self.hessian,
+            "noise_std": self.noise_std,
+            "optimum": self.optimum,
+            "batch_size": self.batch_size,
+            "features": "gaussian" if self._edges is None else "one_hot",
+            "feature_norms": self.feature_norms,
+            "noise": self.noise.name,
+            "degrees_of_freedom": self.noise.degrees_of_freedom,
+        }
+
+
+def _one_hot(hessian: Floats, norms: ArrayLike | None) -> tuple[Floats, NDArray[np.uint64]]:
+    """The features' lengths, and where each one's share of the 63-bit words begins and ends."""
+    if hessian.ndim != 1:
+        raise InputError(
+            "One-hot features need a diagonal feature_cov, got a dense one. Pass a diagonal, or "
+            "use features='gaussian'."
+        )
+    norms = np.sqrt(hessian.sum()) if norms is None else norms
+    norms = checks.vector("feature_norms", norms, len(hessian))
+    shares = np.cumsum([0, *theory.one_hot_probabilities(hessian, norms)])
+    return norms, (shares / shares[-1] * 2.0**63).astype(np.uint64)

@@ -1,0 +1,110 @@
+"""Frozen pytrees, and the little arithmetic that the engine does on parameters."""
+
+import dataclasses
+import operator
+from typing import Any, Self, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sgdsim.checks import Floats
+
+Tree = Any
+
+
+def static(**options: Any) -> Any:
+    """Mark a field of a `Frozen` as structure: another value compiles another kernel."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+class Frozen:
+    """A frozen dataclass and a pytree, whose numbers can change without a new compilation.
+
+    A subclass may check its arguments in an ``__init__`` of its own, which ends in ``self._set``.
+    JAX rebuilds instances without calling it.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(
+            cls, frozen=True, eq=False, repr=False, init="__init__" not in vars(cls)
+        )  # type: ignore[call-overload]
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        fixed = [field.name for field in fields if field.metadata.get("static")]
+        data = [field.name for field in fields if field.name not in fixed]
+
+        def flatten(node: Frozen) -> tuple[list[Any], tuple[Any, ...]]:
+            return [getattr(node, n) for n in data], tuple(getattr(node, n) for n in fixed)
+
+        def unflatten(structure: tuple[Any, ...], children: Any) -> Frozen:
+            node = object.__new__(cls)
+            node._set(**dict(zip(fixed + data, (*structure, *children), strict=True)))
+            return node
+
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    def _set(self, **values: Any) -> None:
+        vars(self).update(values)
+
+    def _replace(self, **changes: Any) -> Self:
+        node = object.__new__(type(self))
+        node._set(**{**vars(self), **changes})
+        return node
+
+
+def inner(first: Tree, second: Tree) -> jax.Array:
+    """The inner product of two pytrees."""
+    # Not vdot: over a batch of chains, XLA runs it as many tiny matrix products.
+    products = jax.tree.map(lambda a, b: jnp.sum(a * b), first, second)
+    return jax.tree.reduce(operator.add, products)
+
+
+def add(first: Tree, second: Tree) -> Tree:
+    """The sum of two pytrees."""
+    return jax.tree.map(operator.add, first, second)
+
+
+def subtract(first: Tree, second: Tree) -> Tree:
+    """The difference of two pytrees."""
+    return jax.tree.map(operator.sub, first, second)
+
+
+def scale(factor: Any, tree: Tree) -> Tree:
+    """A pytree times a number."""
+    return jax.tree.map(lambda leaf: factor * leaf, tree)
+
+
+def zeros_like(tree: Tree) -> Tree:
+    """Zeros in the shape of a pytree of arrays or of their descriptions."""
+    return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), tree)
+
+
+def cast_like(tree: Tree, model: Tree) -> Tree:
+    """``tree`` with the dtypes of ``model``."""
+    return jax.tree.map(
+        lambda leaf, like: leaf if is_key(like) else jnp.asarray(leaf, like.dtype), tree, model
+    )
+
+
+def is_key(leaf: Any) -> bool:
+    """Whether a leaf is a typed JAX random key."""
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def ravel(tree: Tree) -> jax.Array:
+    """All entries of a pytree as one vector."""
+    return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
+def flat(tree: Tree) -> Floats:
+    """`ravel` in NumPy."""
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)], dtype=np.float64)
+
+
+def unravel(vector: Any, like: Tree) -> Tree:
+    """Undo `ravel`, for a NumPy or a JAX vector."""
+    leaves, structure = jax.tree.flatten(like)
+    edges = np.cumsum([0, *(leaf.size for leaf in leaves)]).tolist()
+    pieces = zip(leaves, edges, edges[1:], strict=False)
+    return jax.tree.unflatten(structure, [vector[a:b].reshape(x.shape) for x, a, b in pieces])

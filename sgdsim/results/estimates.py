@@ -1,0 +1,134 @@
+"""From independent chains to a value, a standard error and a 95% interval."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from sgdsim.checks import Floats
+
+_UPPER = 0.975
+QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Estimate:
+    """A Monte Carlo estimate. Its numbers are NumPy float64, scalars or arrays of one shape."""
+
+    value: Any
+    stderr: Any
+    interval: tuple[Any, Any]
+    """The lower and the upper end of the 95% interval."""
+    exact: Any = None
+    """The value from a formula, or None where there is none."""
+    asymptotic: Any = None
+    """The limit for small step sizes, where only that is known."""
+    quantiles: Any = None
+    """For a curve, the 5, 25, 50, 75 and 95% quantiles over the chains, on a first axis."""
+    reason: str | None = None
+    """Why some of the numbers are NaN."""
+    dims: tuple[str, ...] = ()
+    """The names of the axes."""
+
+    def replace(self, **changes: Any) -> "Estimate":
+        """A copy with other fields."""
+        return dataclasses.replace(self, **changes)
+
+    def withheld(self, reason: str, where: Any = True) -> "Estimate":
+        """This estimate with NaN in the entries ``where``, which indexes the leading axes."""
+        if not np.any(where):
+            return self
+        mask = np.reshape(where, np.shape(where) + (1,) * (np.ndim(self.value) - np.ndim(where)))
+        value, stderr, low, high = (
+            np.where(mask, np.nan, part)[()] for part in (self.value, self.stderr, *self.interval)
+        )
+        reason = f"{self.reason or ''} {reason}".strip()
+        return self.replace(value=value, stderr=stderr, interval=(low, high), reason=reason)
+
+    def __repr__(self) -> str:
+        fields = {k: v for k, v in vars(self).items() if v is not None and k != "quantiles"}
+        with np.printoptions(threshold=6, edgeitems=2, legacy="1.25"):
+            return f"Estimate({', '.join(f'{k}={v!r}' for k, v in fields.items() if k != 'dims')})"
+
+
+@np.errstate(invalid="ignore", divide="ignore", over="ignore")
+def mean(values: Floats, lowest: float = -math.inf) -> Estimate:
+    """The mean over the last axis, the chains.
+
+    The interval is Student's after Hall's (1992) transformation, which removes the first-order
+    effect of skew. It equals Student's for a symmetric sample.
+    """
+    values = np.asarray(values, np.float64)
+    n = values.shape[-1]
+    # About a first value, so that equal values give exactly that value and no error.
+    deviations = values - values[..., :1]
+    shift = deviations.mean(axis=-1)
+    value = values[..., 0] + shift
+    if n == 1:
+        unknown = value * np.nan
+        return Estimate(value, unknown, (unknown, unknown), reason="One chain gives no error bar.")
+    deviations -= shift[..., None]
+    # Scaled first, so that squares and cubes of tiny or huge values stay in range.
+    unit = np.maximum(np.abs(deviations).max(axis=-1), np.finfo(float).tiny)
+    deviations /= unit[..., None]
+    squares = deviations * deviations
+    variance = squares.sum(axis=-1) / (n - 1)
+    third = np.vecdot(squares, deviations) * (n / ((n - 1) * (n - 2)) if n > 2 else 0.0)
+    bend = np.where(variance > 0, third / variance**1.5, 0.0) / (3 * math.sqrt(n))
+    stderr = unit * np.sqrt(variance / n)
+
+    def end(quantile: float) -> Any:
+        shifted = quantile - bend / 2
+        root = np.cbrt(1 + 3 * bend * shifted)
+        # (root - 1) / bend, in a form that holds at bend = 0.
+        return np.maximum(value - stderr * 3 * shifted / (root * root + root + 1), lowest)
+
+    quantile = special.stdtrit(n - 1, _UPPER)
+    return Estimate(value, stderr, (end(quantile), end(-quantile)))
+
+
+def proportion(hits: Any) -> Estimate:
+    """The share of true entries on the last axis, with the Clopper-Pearson interval."""
+    n, k = np.shape(hits)[-1], np.sum(hits, axis=-1)
+    low = np.where(k > 0, special.betaincinv(np.maximum(k, 1), n - k + 1, 1 - _UPPER), 0.0)
+    high = np.where(k < n, special.betaincinv(k + 1, np.maximum(n - k, 1), _UPPER), 1.0)
+    value = k / np.float64(n)
+    return Estimate(value, np.sqrt(value * (1 - value) / n), (low[()], high[()]))
+
+
+def quantiles(values: Floats) -> Floats:
+    """The `QUANTILES` of the last axis, on a new first axis. A diverged chain counts as largest."""
+    ranks = np.array(QUANTILES) * (values.shape[-1] - 1)
+    ordered = np.sort(values, axis=-1)
+    below, above = (ordered[..., edge(ranks).astype(int)] for edge in (np.floor, np.ceil))
+    with np.errstate(invalid="ignore"):
+        return np.moveaxis(below + (above - below) * (ranks % 1), -1, 0).astype(np.float64)
+
+
+def spread(means: Floats) -> Floats:
+    """Deviations of the chains from their mean, scaled so that mean squares are unbiased."""
+    n = means.shape[-1]
+    return (means - means.mean(axis=-1, keepdims=True)) * math.sqrt(n / max(n - 1, 1))
+
+
+@np.errstate(invalid="ignore", divide="ignore", over="ignore")
+def heavy_tailed(values: Floats, separate: int = 0) -> Any:
+    """Whether the chains' values, on the last axis, show a tail too heavy for a variance.
+
+    The test is Hill's estimate of 1 / index on the sqrt(n) largest deviations, against 1/2. On
+    few chains a light but skewed law passes 1/2 too, so the bar is then set above a chi-square's
+    scatter. The first ``separate`` axes are judged entry by entry, and the others together.
+    """
+    n = values.shape[-1]
+    k = math.isqrt(n)
+    if n < 16:
+        return np.zeros(values.shape[:separate], bool)
+    deviations = np.abs(values - np.median(values, axis=-1, keepdims=True))
+    deviations = deviations.reshape(*values.shape[:separate], -1, n).max(axis=-2)
+    top = np.partition(deviations, n - k - 1, axis=-1)[..., n - k - 1 :]
+    hill = np.log(top[..., 1:] / top[..., :1]).mean(axis=-1)
+    bar = max(0.5, 1.35 / (1 + math.log(n / k)) * (1 + 4.5 / math.sqrt(k)))
+    # Many ties mean counts of rare events, which have no power tail.
+    return (hill > bar) & ((deviations == 0).mean(axis=-1) < 0.25)

@@ -1,0 +1,112 @@
+"""The results of `stationary`, `restart` and `simulate`."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sgdsim.checks import Floats
+from sgdsim.results import plots, tables
+from sgdsim.results.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def problem_of(settings: Mapping[str, Any]) -> str:
+    """A few words for the problem of a run."""
+    return "{name}, d = {dim}".format(**settings["problem"])
+
+
+def size_of(settings: Mapping[str, Any]) -> str:
+    """A line on the size of a run."""
+    return "{chains:,} chains of {steps:,} steps, seed {seed}, {precision}".format(**settings)
+
+
+def _start_of(settings: Mapping[str, Any]) -> str:
+    burn_in = f" and burnt in for {settings['burn_in']:,} steps" if settings["burn_in"] else ""
+    return f"started from {settings['start']}{burn_in}"
+
+
+class Stationary(Result):
+    """Estimates under the stationary law of constant-step SGD."""
+
+    kind = "stationary"
+
+    @property
+    def final_iterates(self) -> Floats:
+        """Independent draws from the stationary law, of shape (chains, dim)."""
+        return self.arrays["final_iterates"].values
+
+    def title(self) -> str:
+        s = self.settings
+        momentum = f", momentum {s['momentum']:g}" if s["momentum"] else ""
+        estimator = f"; {s['estimator']} estimator" if "pflug_mean" in self else ""
+        return (
+            f"Stationary law: {problem_of(s)}, step size {s['step_size']:g}{momentum}\n"
+            f"{size_of(s)}\nChains {_start_of(s)}{estimator}"
+        )
+
+    def _draw(self, ax: "Axes") -> None:
+        plots.cloud(ax, self.final_iterates)
+        ax.set_title(
+            f"Stationary law at step size {self.settings['step_size']:g}", fontsize="medium"
+        )
+
+
+class Restart(Result):
+    """Pflug's statistic S_n, and the distance moved, after a change of step size."""
+
+    kind = "restart"
+
+    @property
+    def statistic(self) -> Floats:
+        """Each chain's S_n."""
+        return self.arrays["statistic"].values
+
+    def title(self) -> str:
+        s = self.settings
+        return (
+            f"Restart: {problem_of(s)}, step size {s['previous_step_size']:g} to "
+            f"{s['step_size']:g}\n{size_of(s)}\nChains {_start_of(s)}"
+        )
+
+    def _draw(self, ax: "Axes") -> None:
+        plots.signs(ax, self.statistic, self["prob_nonpositive"])
+
+
+class Simulation(Result):
+    """Curves over the steps of a run."""
+
+    kind = "simulate"
+
+    @property
+    def steps(self) -> NDArray[np.int64]:
+        """The steps at which the curves are recorded."""
+        return self.arrays["step"].values
+
+    @property
+    def final_iterates(self) -> Floats:
+        """Each chain's last iterate, of shape (chains, dim)."""
+        return self.arrays["final_iterates"].values
+
+    @property
+    def diverged(self) -> NDArray[np.int64]:
+        """How many chains have diverged by each record."""
+        return self.arrays["diverged"].values
+
+    def title(self) -> str:
+        return f"Simulation: {problem_of(self.settings)}\n{size_of(self.settings)}"
+
+    def table(self) -> tables.Table:
+        return tables.of_curves(self.title(), self.steps, self)
+
+    def _draw(self, ax: "Axes") -> None:
+        risk = self.settings["risk"]
+        shown = {
+            name.removesuffix(risk).replace("_", " ").strip() or "last iterate": estimate
+            for name, estimate in self.items()
+            if name.endswith(risk)
+        }
+        plots.curves(ax, self.steps, shown, "step", risk.replace("_", " "))

@@ -1,0 +1,108 @@
+"""What every study returns: named estimates, the arrays behind them, and the settings."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from sgdsim import checks
+from sgdsim.errors import InputError
+from sgdsim.results import storage, tables
+from sgdsim.results.estimates import Estimate
+from sgdsim.results.storage import Labelled
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.axes import Axes
+
+_KINDS: dict[str, type["Result"]] = {}
+
+
+class Result(Mapping[str, Estimate]):
+    """A mapping from names to estimates, which prints as a table.
+
+    Attributes:
+        settings: What was run and how, as plain numbers, strings, lists and dictionaries.
+        arrays: Coordinates and per-chain values, with the names of their axes.
+    """
+
+    kind: ClassVar[str]
+    """The name of the study, which a saved file holds."""
+
+    def __init_subclass__(cls) -> None:
+        _KINDS[cls.kind] = cls
+
+    def __init__(
+        self,
+        estimates: Mapping[str, Estimate],
+        arrays: Mapping[str, Labelled],
+        settings: Mapping[str, Any],
+    ) -> None:
+        self._estimates = dict(estimates)
+        self.arrays = dict(arrays)
+        self.settings: dict[str, Any] = storage.plain(settings)
+
+    def __getitem__(self, name: str) -> Estimate:
+        if name not in self._estimates:
+            raise KeyError(f"{name!r} was not measured. This result has {', '.join(self)}.")
+        return self._estimates[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._estimates)
+
+    def __len__(self) -> int:
+        return len(self._estimates)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def table(self) -> tables.Table:
+        """The headline numbers."""
+        return tables.of_estimates(self.title(), self)
+
+    def title(self) -> str:
+        """A line or two on what was run."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self.table().text()
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the result on ``ax``, or on a new figure, and return the axes."""
+        if ax is None:
+            from matplotlib import pyplot
+
+            _, ax = pyplot.subplots(figsize=(5.2, 3.6), layout="constrained")
+        self._draw(ax)
+        return ax
+
+    def _draw(self, ax: "Axes") -> None:
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but the per-chain arrays, ready for ``json.dumps``. NaN becomes None."""
+        arrays = {k: array.values for k, array in self.arrays.items() if "chain" not in array.dims}
+        estimates = {name: vars(estimate) for name, estimate in self.items()}
+        whole = {"kind": self.kind, "settings": self.settings, **arrays, "estimates": estimates}
+        return storage.plain(whole)
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """A variable for each estimate, with ``_stderr``, ``_low``, ``_high`` and ``_exact``."""
+        return storage.to_dataset(
+            storage.Contents(self.kind, self._estimates, self.arrays, self.settings)
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a netCDF file that `sgdsim.load` and plain xarray both open."""
+        storage.write(self.to_xarray(), path)
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read a result that ``.save(path)`` wrote."""
+    kind, *contents = storage.read(path)
+    try:
+        return _KINDS[checks.choice("its kind of result", kind, _KINDS)](*contents)  # type: ignore[arg-type]
+    except InputError as error:
+        raise InputError(f"{os.fspath(path)} needs a newer sgdsim: {error}") from None

@@ -1,0 +1,152 @@
+"""The file format of results: netCDF, with the configuration in one JSON attribute."""
+
+import importlib
+import json
+import math
+import os
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from sgdsim.errors import InputError
+from sgdsim.results.estimates import QUANTILES, Estimate
+
+if TYPE_CHECKING:
+    import xarray
+
+FORMAT_VERSION = 1
+PARTS = ("", "_stderr", "_low", "_high", "_exact", "_asymptotic", "_quantiles")
+"""What follows an estimate's name in the names of its variables."""
+
+
+class Labelled(NamedTuple):
+    """An array with named axes. One that is named after its only axis is a coordinate."""
+
+    dims: tuple[str, ...]
+    values: Any
+
+
+class Contents(NamedTuple):
+    """All that a result holds."""
+
+    kind: str
+    estimates: Mapping[str, Estimate]
+    arrays: Mapping[str, Labelled]
+    settings: Mapping[str, Any]
+
+
+def plain(value: Any) -> Any:
+    """``value`` in the types of strict JSON."""
+    if isinstance(value, np.ndarray | np.generic):
+        finite = value.dtype.kind != "f" or np.isfinite(value).all()
+        return value.tolist() if finite else plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry) for entry in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_dataset(contents: Contents) -> "xarray.Dataset":
+    """The xarray form of a result."""
+    import xarray
+
+    variables: dict[str, Any] = {name: tuple(array) for name, array in contents.arrays.items()}
+    for name, e in contents.estimates.items():
+        parts = e.value, e.stderr, *e.interval, e.exact, e.asymptotic, e.quantiles
+        for suffix, part in zip(PARTS, parts, strict=True):
+            if part is not None:
+                dims = ("quantile", *e.dims) if suffix == "_quantiles" else e.dims
+                notes = {"reason": e.reason} if e.reason and not suffix else {}
+                variables[name + suffix] = (dims, part, notes)
+        if e.quantiles is not None:
+            variables["quantile"] = ("quantile", np.array(QUANTILES))
+    configuration = {
+        "kind": contents.kind,
+        "estimates": list(contents.estimates),
+        "arrays": list(contents.arrays),
+        "settings": contents.settings,
+    }
+    attributes = {"format_version": FORMAT_VERSION, "configuration": json.dumps(configuration)}
+    return xarray.Dataset(variables, attrs=attributes)
+
+
+def writable(path: str | os.PathLike[str]) -> Path:
+    """``path``, once its folder exists and can be written to."""
+    target = Path(path).expanduser()
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}. Choose another path.") from None
+    if target.is_dir() or not os.access(target.parent, os.W_OK):
+        cause = "it is a folder" if target.is_dir() else "its folder is read-only"
+        raise InputError(f"Cannot write {target}: {cause}. Give a file name such as result.nc.")
+    return target
+
+
+def write(dataset: "xarray.Dataset", path: str | os.PathLike[str]) -> None:
+    """Write the whole file, or leave what was there."""
+    target = writable(path).resolve()
+    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        dataset.to_netcdf(partial, engine="h5netcdf")
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike[str]) -> Contents:
+    """The contents of a saved result."""
+    import xarray
+
+    source = Path(path).expanduser()
+    if not source.is_file():
+        raise InputError(f"There is no file {source}. Give the path that was passed to save.")
+    try:
+        dataset = xarray.load_dataset(source, engine="h5netcdf")
+        version = int(dataset.attrs["format_version"])
+        if version <= FORMAT_VERSION:
+            return _contents(dataset)
+    except (OSError, KeyError, ValueError) as error:
+        raise InputError(f"{source} is damaged, or is not an sgdsim result: {error}") from None
+    raise InputError(
+        f"{source} has format version {version}, and this sgdsim reads up to {FORMAT_VERSION}. "
+        "Upgrade sgdsim."
+    )
+
+
+def versions() -> dict[str, str]:
+    """The versions on which a result's last digits depend."""
+    return {name: _version(name) for name in ("sgdsim", "jax", "jaxlib", "optax", "numpy")}
+
+
+def _version(package: str) -> str:
+    return str(importlib.import_module(package).__version__)
+
+
+def _contents(dataset: "xarray.Dataset") -> Contents:
+    configuration = json.loads(dataset.attrs["configuration"])
+
+    def dims(name: str) -> tuple[str, ...]:
+        return tuple(map(str, dataset[name].dims))
+
+    def estimate(name: str) -> Estimate:
+        value, stderr, low, high, *rest = (
+            dataset[name + suffix].to_numpy()[()] if name + suffix in dataset else None
+            for suffix in PARTS
+        )
+        exact, asymptotic, quantiles = rest
+        reason = dataset[name].attrs.get("reason")
+        return Estimate(
+            value, stderr, (low, high), exact, asymptotic, quantiles, reason, dims(name)
+        )
+
+    return Contents(
+        configuration["kind"],
+        {name: estimate(name) for name in configuration["estimates"]},
+        {name: Labelled(dims(name), dataset[name].to_numpy()) for name in configuration["arrays"]},
+        configuration["settings"],
+    )

@@ -1,0 +1,109 @@
+"""Tables of text, for a terminal and for a notebook."""
+
+import dataclasses
+import html
+import io
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sgdsim.results.estimates import Estimate
+
+_ENTRIES_SHOWN = 9
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Rows of cells under a title. The first column is text, and the others are numbers."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+
+    def text(self) -> str:
+        """The table in aligned columns. No number is ever cut short."""
+        from rich import box, console, table, text
+
+        grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for column, name in enumerate(self.header):
+            grid.add_column(text.Text(name), justify="right" if column else "left")
+        for row in self.rows:
+            grid.add_row(*map(text.Text, row))
+        page = io.StringIO()
+        console.Console(file=page, width=1000, color_system=None, force_jupyter=False).print(grid)
+        lines = [line.rstrip() for line in page.getvalue().splitlines()]
+        return "\n".join([self.title, "", *lines, *self.notes])
+
+    def html(self) -> str:
+        """The table as HTML, with all text escaped."""
+
+        def row(cells: Sequence[str], tag: str) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells) + "</tr>"
+
+        def paragraph(lines: Sequence[str]) -> str:
+            return "<p>" + "<br>".join(map(html.escape, lines)) + "</p>" if lines else ""
+
+        body = "".join(row(cells, "td") for cells in self.rows)
+        grid = f"<table><thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
+        return paragraph(self.title.splitlines()) + grid + paragraph(self.notes)
+
+
+def number(value: Any, stderr: Any = math.nan) -> str:
+    """A number with as many digits as its standard error supports, or else six."""
+    if value is None:
+        return ""
+    if not math.isfinite(value):
+        return "-" if math.isnan(value) else str(value)
+    if not (math.isfinite(stderr) and stderr > 0 and value):
+        return f"{value:.6g}"
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(stderr)) + 2
+    return f"{value:#.{min(max(digits, 2), 10)}g}".removesuffix(".")
+
+
+def with_error(value: Any, stderr: Any) -> str:
+    """``value ± stderr``."""
+    known = math.isfinite(value) and math.isfinite(stderr) and stderr > 0
+    return number(value, stderr) + (f" ± {stderr:.2g}" if known else "")
+
+
+def reasons(estimates: Mapping[str, Estimate]) -> list[str]:
+    """Why numbers are missing: a line for each cause."""
+    names: dict[str, list[str]] = {}
+    for name, estimate in estimates.items():
+        if estimate.reason:
+            names.setdefault(estimate.reason, []).append(name)
+    return [f"{', '.join(group)}: {reason}" for reason, group in names.items()]
+
+
+def of_estimates(title: str, estimates: Mapping[str, Estimate]) -> Table:
+    """A row for each estimate, or for the first entries of one that is an array."""
+    limits = any(estimate.asymptotic is not None for estimate in estimates.values())
+    header = ["statistic", "estimate ± SE", "95% interval", "exact", "asymptotic"][: 4 + limits]
+    rows = []
+    for name, e in estimates.items():
+        for shown, at in enumerate(np.ndindex(np.shape(e.value))):
+            if shown == _ENTRIES_SHOWN:
+                rows.append([f"... {e.value.size - shown:,} more", *[""] * (len(header) - 1)])
+                break
+            value, stderr, low, high = (part[at] for part in (e.value, e.stderr, *e.interval))
+            ends = f"[{number(low, stderr)}, {number(high, stderr)}]" if np.isfinite(low) else "-"
+            known = [number(None if part is None else part[at]) for part in (e.exact, e.asymptotic)]
+            label = f"{name}{list(at)}" if at else name
+            rows.append([label, with_error(value, stderr), ends, *known][: len(header)])
+    return Table(title, header, rows, reasons(estimates))
+
+
+def of_curves(title: str, steps: Any, estimates: Mapping[str, Estimate]) -> Table:
+    """A row for each of up to twelve records, and a column for each curve of numbers."""
+    shown = np.unique(np.linspace(0, len(steps) - 1, 12).round().astype(int))
+    columns = [("step", [f"{steps[i]:,}" for i in shown])]
+    for name, e in estimates.items():
+        if np.ndim(e.value) == 1:
+            columns.append((name, [with_error(e.value[i], e.stderr[i]) for i in shown]))
+            if e.exact is not None:
+                columns.append(("exact", [number(e.exact[i]) for i in shown]))
+    header, cells = zip(*columns, strict=True)
+    return Table(title, header, list(zip(*cells, strict=True)), reasons(estimates))

@@ -1,0 +1,125 @@
+"""Estimates of the optimum along a run, and the risk that each of them has at the stops."""
+
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from sgdsim import checks, pytree
+from sgdsim.engine.statistics import Statistic, Step, View
+from sgdsim.pytree import Tree, static
+
+NAMES = ("polyak", "tail", "weighted", "richardson_romberg")
+
+
+class LastIterate(Statistic):
+    """The risk of theta_n. Subclasses put another estimate of the optimum in its place."""
+
+    moment = 4
+
+    def read(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Array]:
+        memory, theta = self.estimate(memory, totals, view)
+        return memory, view.problem.risk(theta, view.draw)
+
+    def estimate(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Tree]:
+        """The memory, and the estimate of the optimum."""
+        return memory, view.theta
+
+
+class Polyak(LastIterate):
+    """The mean of theta_0, ..., theta_(n-1)."""
+
+    def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
+        return memory, step.before
+
+    def estimate(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Tree]:
+        return memory, pytree.scale(1 / view.measured, totals)
+
+
+class Weighted(LastIterate):
+    """The mean of theta_1, ..., theta_n with weights 1, ..., n."""
+
+    def update(self, memory: None, step: Step) -> tuple[None, Tree]:
+        return None, jax.tree.map(lambda a: step.number.astype(a.dtype) * a, step.after)
+
+    def estimate(self, memory: None, totals: Tree, view: View) -> tuple[None, Tree]:
+        return None, pytree.scale(2 / (view.measured * (view.measured + 1)), totals)
+
+
+class Tail(LastIterate):
+    """The mean of theta_(m+1), ..., theta_n, for each record n and the m that goes with it.
+
+    The running sum is noted at every m, in a ring that holds the windows still open.
+    """
+
+    begins: NDArray[np.int64]
+    ends: NDArray[np.int64]
+    ring: int = static()
+
+    def __init__(self, records: NDArray[np.int64], begins: NDArray[np.int64]) -> None:
+        open_windows = np.searchsorted(begins, records, side="right") - np.arange(len(records))
+        # Sizes are rounded up, so that a run of another length shares the kernel.
+        padding = (0, -len(records) % 256)
+        self._set(
+            begins=np.pad(begins, padding, constant_values=-1),
+            ends=np.pad(records, padding, constant_values=-1),
+            ring=16 * -(-int(open_windows.max()) // 16),
+        )
+
+    def init(self, view: View) -> Tree:
+        return jax.tree.map(lambda a: jnp.zeros((self.ring, *a.shape), jnp.float64), view.theta)
+
+    def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
+        return memory, step.after
+
+    def estimate(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Tree]:
+        record = jnp.argmax(self.ends == view.steps)
+        length = jnp.maximum(view.steps - jnp.asarray(self.begins)[record], 1).astype(jnp.float64)
+        mean = jax.tree.map(lambda t, m: (t - m[record % self.ring]) / length, totals, memory)
+        places = jnp.arange(len(self.begins)) % self.ring
+        opening = jnp.zeros(self.ring, bool).at[places].max(self.begins == view.steps)
+
+        def note(ring: Array, total: Array) -> Array:
+            return jnp.where(jnp.expand_dims(opening, range(1, ring.ndim)), total[None], ring)
+
+        return jax.tree.map(note, memory, totals), mean
+
+
+class RichardsonRomberg(Polyak):
+    """Twice the Polyak mean, less that of a twin that takes double steps on the same samples.
+
+    The stationary bias is linear in the step size to first order, so that it cancels.
+    """
+
+    def init(self, view: View) -> Tree:
+        return view.theta, view.method_state
+
+    def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
+        twin, state = memory
+        moved, state, _ = step.method.step(step.problem, twin, state, step.sample, stretch=2.0)
+        return (moved, state), pytree.subtract(pytree.scale(2.0, step.before), twin)
+
+
+class StepSize(Statistic):
+    """The step size in force: how far a unit of gradient would move the next iterate."""
+
+    lowest = 0.0
+    moment = 0
+
+    def read(self, memory: None, totals: None, view: View) -> tuple[None, Array]:
+        return None, view.method.step_size(view.problem, view.theta, view.method_state)
+
+
+def names_of(averages: str | Iterable[str]) -> list[str]:
+    """Check a user's choice of averages."""
+    given = [averages] if isinstance(averages, str) or not np.iterable(averages) else averages
+    return list(dict.fromkeys(checks.choice("averages", name, NAMES) for name in given))
+
+
+def tail_begins(records: NDArray[np.int64], tail_fraction: float) -> NDArray[np.int64]:
+    """For each record n, the last step before the final ``tail_fraction`` of its n steps."""
+    fraction = checks.number("tail_fraction", tail_fraction, above=0, at_most=1)
+    return records - np.maximum(np.round(fraction * records).astype(np.int64), 1)

@@ -1,0 +1,92 @@
+"""What `simulate` and the studies built on it record, and how readings become curves."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from sgdsim import checks
+from sgdsim.engine.chain import Reading
+from sgdsim.engine.statistics import Statistic
+from sgdsim.problems import Problem
+from sgdsim.results import Estimate, estimates
+from sgdsim.studies import averages as averaging
+from sgdsim.studies import common
+from sgdsim.studies import statistics as built
+
+MAX_RECORDS = 100_000
+READINGS = 16
+"""How many readings one call of the kernel takes."""
+
+
+def records_of(records: int | Sequence[int], steps: int) -> NDArray[np.int64]:
+    """The steps to record: about so many on a log scale, or those given; always the last."""
+    if np.ndim(records) == 0:
+        count = checks.count("records", records, at_most=MAX_RECORDS)
+        chosen = np.geomspace(steps, 1, count).round().tolist()
+    else:
+        checks.count("the number of records", np.size(records), at_least=0, at_most=MAX_RECORDS)
+        chosen = [checks.count("each of records", n, at_most=steps) for n in np.ravel(records)]
+    return np.unique(np.array([*chosen, steps], np.int64))
+
+
+class Recording:
+    """The statistics of a run, and the stops at which they are read."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        records: NDArray[np.int64],
+        averages: str | Iterable[str] = (),
+        tail_fraction: float = 0.5,
+        statistics: built.Requests = (),
+    ) -> None:
+        self.records, self.risk = records, problem.risk_name
+        self.begins = averaging.tail_begins(records, tail_fraction)
+        offered = {
+            "polyak": averaging.Polyak(),
+            "tail": averaging.Tail(records, self.begins),
+            "weighted": averaging.Weighted(),
+            "richardson_romberg": averaging.RichardsonRomberg(),
+        }
+        self.averages = averaging.names_of(averages)
+        own: dict[str, Statistic] = {
+            self.risk: averaging.LastIterate(),
+            **{self.name_of(average): offered[average] for average in self.averages},
+            "step_size": averaging.StepSize(),
+        }
+        origin = jax.tree.map(np.zeros_like, problem.start)
+        self.statistics = own | built.resolve(statistics, own, origin, built.FunctionAtStops)
+        extra = self.begins[self.begins > 0] if "tail" in self.averages else records
+        self.stops = np.union1d(records, extra)
+
+    def name_of(self, average: str) -> str:
+        """The name of an average's risk in a result."""
+        return self.risk if average == "last" else f"{average}_{self.risk}"
+
+    def curves(
+        self, readings: Reading, has_moment: Callable[[int], bool | None]
+    ) -> tuple[dict[str, Estimate], NDArray[np.int64]]:
+        """The estimates at the records, and the number of chains that have diverged by then."""
+        if len(self.stops) > len(self.records):
+            rows = np.searchsorted(self.stops, self.records)
+            readings = jax.tree.map(lambda values: values[rows], readings)
+        diverged = np.sum(np.logical_or.accumulate(~readings.finite), axis=-1)
+        found = {}
+        for name, statistic in self.statistics.items():
+            values = _per_chain(statistic, readings.values[name])
+            excess = isinstance(statistic, averaging.LastIterate) and self.risk == "excess_risk"
+            lowest = 0.0 if excess else statistic.lowest
+            estimate = common.valid_mean(values, statistic.moment, has_moment, diverged, lowest)
+            dims = ("step", *common.axis_names(name, values.ndim - 2))
+            found[name] = estimate.replace(dims=dims, quantiles=estimates.quantiles(values))
+        return found, diverged
+
+
+def _per_chain(statistic: Statistic, values: Any) -> Any:
+    if type(statistic).per_chain is Statistic.per_chain:
+        return values
+    rows = range(len(jax.tree.leaves(values)[0]))
+    return np.array([statistic.per_chain(jax.tree.map(lambda v, i=i: v[i], values)) for i in rows])

@@ -1,0 +1,78 @@
+"""How chains get to the stationary law: drawn from it where it is known, or burnt in."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sgdsim import checks, pytree
+from sgdsim.checks import Floats
+from sgdsim.engine.starts import Gaussian, Start
+from sgdsim.errors import InputError, LimitError
+from sgdsim.problems import Problem, StationaryLaw
+from sgdsim.studies import common
+
+MAX_BURN_IN = 10**7
+"""The longest burn-in that sgdsim chooses by itself."""
+
+# From the optimum, this leaves second moments short by a share of exp(-14), under 1e-6.
+_MIXING_TIMES = 7
+_FEWEST_MIXING_TIMES = 3
+
+
+class Settling(NamedTuple):
+    """A start in the centred problem, and the steps from there to the stationary law."""
+
+    start: Start
+    given: Floats | None
+    burn_in: int
+    description: str
+    near: bool = True
+    """Whether the start is within the range of the law, so that the law's scales hold."""
+
+
+def law_of(problem: Problem, step_size: float, momentum: float, seed: int) -> StationaryLaw:
+    """What is known of the stationary law."""
+    return problem.stationary_law(step_size, momentum)
+
+
+def settle(
+    problem: Problem,
+    law: StationaryLaw,
+    chains: int,
+    start: ArrayLike | None,
+    burn_in: int | None,
+) -> Settling:
+    """Choose what the user has not."""
+    if burn_in is not None:
+        burn_in = checks.count("burn_in", burn_in, at_least=0)
+    if start is None and law.factor:
+        return Settling(Gaussian(law.factor()), None, burn_in or 0, "the exact law")
+    centred, origin = problem.centred()
+    centre = pytree.flat(problem.centre)
+    points = centre if start is None else common.start_of(problem, start, chains)
+    distance = np.linalg.norm(points - centre, axis=-1).max()
+    # A far start takes longer to forget, by a mixing time for each factor e.
+    further = math.log1p(distance / law.spread) if law.spread else 0.0
+    if points.ndim == 1 or burn_in is None:  # rows may already be draws from the law
+        burn_in = _burn_in(burn_in, law.mixing_time or 0.0, further)
+    at_optimum = problem.optimum is not None and not distance
+    description = "the optimum" if at_optimum else "the given start"
+    return Settling(*common.point_of(centred, points - origin), burn_in, description, further < 10)
+
+
+def _burn_in(asked: int | None, mixing_time: float, further: float) -> int:
+    needed = max(math.ceil((_MIXING_TIMES + 2 * further) * mixing_time), 10)
+    if asked is None and needed > MAX_BURN_IN:
+        raise LimitError(
+            f"Chains need a burn-in of {needed:,} steps here, past the budget of {MAX_BURN_IN:,}. "
+            f"Use a larger step size or a better conditioned problem, or pass burn_in={needed} "
+            "to run it all the same."
+        )
+    if asked is not None and asked < (_FEWEST_MIXING_TIMES + further) * mixing_time:
+        raise InputError(
+            f"burn_in is {asked:,}, but chains take {mixing_time:,.1f} steps to forget their start "
+            f"by a factor e, so the estimates would be biased. Use {needed:,}, or leave it out."
+        )
+    return needed if asked is None else asked

@@ -1,0 +1,97 @@
+"""Curves over the steps of a run, under any optimizer."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+from numpy.typing import ArrayLike
+
+from sgdsim import pytree
+from sgdsim.engine.chain import Chain
+from sgdsim.engine.ensemble import Ensemble
+from sgdsim.problems import Problem
+from sgdsim.results import Labelled, Simulation
+from sgdsim.studies import common, optimizers, recording
+from sgdsim.studies.optimizers import Optimizer, PlainSGD
+from sgdsim.studies.statistics import Requests
+
+
+def simulate(
+    problem: Problem,
+    optimizer: Optimizer,
+    *,
+    start: ArrayLike | None = None,
+    chains: int = 64,
+    steps: int = 10_000,
+    seed: int = 0,
+    averages: str | Iterable[str] = (),
+    tail_fraction: float = 0.5,
+    statistics: Requests = (),
+    records: int | Sequence[int] = 50,
+    precision: str = "auto",
+    progress: bool = True,
+) -> Simulation:
+    """Run an optimizer from a start, and record the risk along the way.
+
+    The result has the curves "excess_risk", of the last iterate, and "step_size". Each average
+    adds one such as "polyak_excess_risk". Curves carry quantiles over the chains, and exact
+    values for plain SGD on quadratics and least squares.
+
+    Args:
+        problem: What is minimised.
+        optimizer: Any optax optimizer. A schedule or a number means plain SGD.
+        start: theta_0, or a row for each chain. By default the problem's own, usually 0.
+        chains: How many independent chains to run.
+        steps: The length of the run.
+        seed: Any whole number from 0 up.
+        averages: Any of "polyak" (of all iterates), "tail", "weighted" (iterate k has weight k)
+            and "richardson_romberg" (over the step sizes gamma and 2 gamma).
+        tail_fraction: The share of the steps so far that "tail" averages.
+        statistics: Functions of theta or `Statistic` objects to record, or a dictionary of them.
+        records: About how many log-spaced steps to record, or the steps themselves.
+        precision: Of the state. "auto" is float64, since an optimizer's scales are not known.
+        progress: Whether a long run shows its progress on stderr.
+
+    >>> import optax, sgdsim
+    >>> run = simulate(sgdsim.Quadratic(1.0, 0.0), optax.sgd(0.5), start=[4.0], steps=3)
+    >>> run.steps, run["excess_risk"].value
+    (array([1, 2, 3]), array([2.   , 0.5  , 0.125]))
+    """
+    chains, steps, seed = common.sizes(problem, chains, steps, seed)
+    points = (
+        pytree.flat(problem.start) if start is None else common.start_of(problem, start, chains)
+    )
+    recorded = recording.records_of(records, steps)
+    watched = recording.Recording(problem, recorded, averages, tail_fraction, statistics)
+    method = optimizers.method_of(optimizer, problem)
+    plain = optimizers.plain_sgd(method)
+    has_moment = moments_under(problem, plain)
+
+    origin, given = common.point_of(problem, points)
+    ensemble = Ensemble(
+        Chain(problem, method, origin, watched.statistics),
+        chains,
+        seed,
+        given=given,
+        dtype=common.dtype_of(precision, fits_float32=False),
+        readings=recording.READINGS,
+        label="simulate" if progress else None,
+    )
+    found, diverged = watched.curves(ensemble.advance(watched.stops.tolist()), has_moment)
+    arrays = {
+        "step": Labelled(("step",), recorded),
+        "diverged": Labelled(("step",), diverged),
+        "final_iterates": common.by_chain(common.final_iterates(ensemble)),
+    }
+    settings = common.provenance(problem, ensemble, steps, seed) | {
+        "start": points if points.ndim == 1 else "a row for each chain",
+        "risk": watched.risk,
+        "tail_fraction": tail_fraction if "tail" in watched.averages else None,
+    }
+    return Simulation(found, arrays, settings)
+
+
+def moments_under(problem: Problem, plain: PlainSGD | None) -> Callable[[int], bool | None]:
+    """Which moments stay bounded along a run. A step size known to be unstable is refused."""
+    if plain and plain.constant is not None and problem.has_stationary_law:
+        return functools.cache(problem.stationary_law(plain.constant).has_moment)
+    return problem.has_moment

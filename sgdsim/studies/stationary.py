@@ -1,0 +1,172 @@
+"""Estimates under the stationary law of constant-step SGD."""
+
+import functools
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sgdsim import checks, pytree
+from sgdsim.engine import methods
+from sgdsim.engine.chain import Chain
+from sgdsim.engine.ensemble import Ensemble
+from sgdsim.engine.statistics import Statistic
+from sgdsim.errors import InputError, LimitError
+from sgdsim.problems import Problem
+from sgdsim.results import Estimate, Stationary
+from sgdsim.studies import common, settling
+from sgdsim.studies import statistics as built
+
+MAX_WORK = 1e13
+"""The most coordinate-steps that ``relative_error`` may ask for."""
+
+
+def stationary(
+    problem: Problem,
+    step_size: float,
+    *,
+    chains: int = 4096,
+    steps: int = 1000,
+    seed: int = 0,
+    momentum: float = 0.0,
+    statistics: built.Requests | None = None,
+    estimator: str = "auto",
+    relative_error: float | None = None,
+    burn_in: int | None = None,
+    start: ArrayLike | None = None,
+    precision: str = "auto",
+    progress: bool = True,
+) -> Stationary:
+    """Estimate means under the law to which SGD with a constant step size converges.
+
+    Args:
+        problem: What is minimised.
+        step_size: gamma.
+        chains: How many independent chains to run. Error bars come from their scatter.
+        steps: The steps measured on each chain, after the burn-in.
+        seed: Any whole number from 0 up.
+        momentum: The heavy-ball coefficient beta.
+        statistics: Any of "pflug_mean", "pflug_variance" (of one raw product), "excess_risk",
+            "mean" and "covariance" (of theta), functions of theta, `Statistic` objects, and
+            dictionaries that name functions or objects. The default is the first three.
+        estimator: For Pflug's mean: "rao_blackwell", "raw", or "auto" for the first where the
+            problem has a cheap full gradient.
+        relative_error: Double ``steps`` until every 95% interval is this close to its value.
+        burn_in: Steps before the measurement. By default none where chains are drawn from the
+            exact law, and seven mixing times elsewhere.
+        start: A point to burn in from, or a row for each chain.
+        precision: Of the state. "auto" takes float32 where the problem's scales make it safe.
+        progress: Whether a long run shows its progress on stderr.
+
+    >>> import sgdsim
+    >>> result = stationary(sgdsim.Quadratic(1.0, 1.0), step_size=0.4)
+    >>> print(f"{result['pflug_mean'].value:.2f} {result['pflug_mean'].exact:.2f}")
+    -0.25 -0.25
+    """
+    chains, steps, seed = common.sizes(problem, chains, steps, seed)
+    step_size = checks.number("step_size", step_size, above=0)
+    momentum = checks.number("momentum", momentum, at_least=0, below=1)
+    if relative_error is not None:
+        relative_error = checks.number("relative_error", relative_error, above=0, below=1)
+        checks.count("chains (for relative_error)", chains, at_least=2)
+    estimator = _estimator(problem, estimator)
+    chosen = _statistics(problem, statistics, estimator)
+    law = settling.law_of(problem, step_size, momentum, seed)
+    settled = settling.settle(problem, law, chains, start, burn_in)
+    # Only the built-in statistics are known to be safe in float32.
+    known = all(statistic.moment and name in _NAMES for name, statistic in chosen.items())
+    dtype = common.dtype_of(precision, law.fits_float32 and known and settled.near)
+
+    centred, origin = problem.centred()
+    lead = max(settled.burn_in, 1)  # the first product needs a gradient before it
+    program = Chain(centred, methods.sgd(step_size, momentum), settled.start, chosen, lead)
+    label = "stationary" if progress else None
+    ensemble = Ensemble(program, chains, seed, given=settled.given, dtype=dtype, label=label)
+    has_moment = functools.cache(law.has_moment)
+    while True:
+        finite, values = jax.tree.map(lambda rows: rows[0], ensemble.advance([lead + steps]))
+        found = {
+            name: common.estimate_of(statistic, values[name], has_moment, np.sum(~finite))
+            for name, statistic in chosen.items()
+        }
+        if relative_error is None or _precise(found, relative_error, steps * chains * problem.dim):
+            break
+        steps *= 2
+
+    found = {
+        name: estimate.replace(
+            exact=common.exact_value(law.exact, name),
+            asymptotic=common.exact_value(law.asymptotic, name),
+            dims=common.axis_names(name, np.ndim(estimate.value)),
+        )
+        for name, estimate in found.items()
+    }
+    draws = common.final_iterates(ensemble)
+    draws += origin
+    settings = common.provenance(problem, ensemble, steps, seed) | {
+        "step_size": step_size,
+        "momentum": momentum,
+        "estimator": estimator,
+        "relative_error": relative_error,
+        "start": settled.description,
+        "burn_in": settled.burn_in,
+    }
+    return Stationary(found, {"final_iterates": common.by_chain(draws)}, settings)
+
+
+_NAMES = ("pflug_mean", "pflug_variance", "excess_risk", "mean", "covariance")
+
+
+def _estimator(problem: Problem, estimator: str) -> str:
+    checks.choice("estimator", estimator, ("auto", "rao_blackwell", "raw"))
+    if estimator == "auto":
+        return "rao_blackwell" if problem.is_cheap("full_gradient") else "raw"
+    if estimator == "rao_blackwell" and not problem.knows("full_gradient"):
+        raise InputError(
+            "estimator is 'rao_blackwell', which needs the problem's full gradient and "
+            "independent samples. Use estimator='raw'."
+        )
+    return estimator
+
+
+def _statistics(
+    problem: Problem, requests: built.Requests | None, estimator: str
+) -> dict[str, Statistic]:
+    _, origin = problem.centred()
+    offered = [
+        built.PflugMean() if estimator == "raw" else built.ConditionalPflugMean(),
+        built.PflugVariance(),
+        built.ExcessRisk(),
+        built.Mean(origin),
+        built.Covariance(pytree.flat(problem.centre) - origin),
+    ]
+    if requests is None:
+        requests = _NAMES[: 3 if problem.is_cheap("excess_risk") else 2]
+    named = dict(zip(_NAMES, offered, strict=True))
+    chosen = built.resolve(requests, named, pytree.unravel(origin, problem.start))
+    if "excess_risk" in chosen and not problem.knows("excess_risk"):
+        raise InputError(
+            "statistics has 'excess_risk', but the problem has no formula for it. Give the "
+            "problem one, or ask for the mean of a function of theta."
+        )
+    return chosen
+
+
+def _precise(found: dict[str, Estimate], relative_error: float, work: float) -> bool:
+    """Whether all valid estimates meet the error. It refuses one that is out of reach."""
+    worst = 0.0
+    for name, estimate in found.items():
+        low, high = estimate.interval
+        error = np.max(np.maximum(high - estimate.value, estimate.value - low))
+        if not error > 0:  # exact, or withheld
+            continue
+        size = np.max(np.abs(estimate.value))
+        # Even the far end of the interval would be too small to reach.
+        if work * (error / (relative_error * (size + error))) ** 2 > MAX_WORK:
+            raise LimitError(
+                f"relative_error is {relative_error:g}, but {name} is {size:.3g} ± {error:.2g} in "
+                f"size, and would need over {MAX_WORK:.0e} coordinate-steps. Allow a larger "
+                f"error, or leave {name} out of the statistics if its value is zero."
+            )
+        worst = max(worst, error / max(size, np.finfo(float).tiny))
+    return worst <= relative_error

@@ -1,0 +1,201 @@
+"""The built-in statistics of a chain."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from sgdsim import checks, pytree
+from sgdsim.checks import Floats
+from sgdsim.engine.statistics import Statistic, Step, View
+from sgdsim.errors import InputError
+from sgdsim.pytree import Tree, static
+from sgdsim.results import estimates, storage
+from sgdsim.tracing import Code
+
+
+class PflugMean(Statistic):
+    """<g_k, g_(k+1)>, as Pflug's test computes it."""
+
+    moment = 4
+
+    def init(self, view: View) -> Tree:
+        return pytree.zeros_like(view.theta)
+
+    def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
+        return step.gradient, pytree.inner(memory, step.gradient)
+
+
+class ConditionalPflugMean(Statistic):
+    """<g_k, f'(theta_k)>: the Rao-Blackwell form, with the next sample's noise averaged out."""
+
+    moment = 4
+
+    def update(self, memory: None, step: Step) -> tuple[None, Array]:
+        return None, pytree.inner(step.gradient, step.problem.full_gradient(step.after))
+
+
+class PflugVariance(PflugMean):
+    """The variance of one product <g_k, g_(k+1)>."""
+
+    moment = 8
+    lowest = 0.0
+
+    def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
+        memory, product = super().update(memory, step)
+        return memory, (product, product * product)
+
+    def per_chain(self, values: tuple[Floats, Floats]) -> Floats:
+        mean, square = values
+        return square - mean**2 + estimates.spread(mean) ** 2
+
+
+class ExcessRisk(Statistic):
+    """f(theta) - f(theta*)."""
+
+    moment = 4
+    lowest = 0.0
+
+    def update(self, memory: None, step: Step) -> tuple[None, Array]:
+        return None, step.problem.excess_risk(step.after)
+
+
+class Mean(Statistic):
+    """The mean of theta, for a problem that was centred on ``origin``."""
+
+    moment = 2
+    origin: Floats
+
+    def update(self, memory: None, step: Step) -> tuple[None, Array]:
+        return None, pytree.ravel(step.after)
+
+    def per_chain(self, values: Floats) -> Floats:
+        return values + self.origin[:, None]
+
+
+class Covariance(Statistic):
+    """The covariance of theta. Moments are taken about ``centre``, so that they do not cancel."""
+
+    moment = 4
+    centre: Floats
+
+    def update(self, memory: None, step: Step) -> tuple[None, Tree]:
+        offset = pytree.ravel(step.after) - self.centre
+        return None, (offset, jnp.outer(offset, offset))
+
+    def per_chain(self, values: tuple[Floats, Floats]) -> Floats:
+        mean, square = values
+        between = estimates.spread(mean)
+        return square - mean[:, None] * mean[None] + between[:, None] * between[None]
+
+
+class Distance(Statistic):
+    """|theta - theta_0|^2 at a stop."""
+
+    moment = 4
+    lowest = 0.0
+
+    def init(self, view: View) -> Tree:
+        return view.theta
+
+    def read(self, memory: Tree, totals: None, view: View) -> tuple[Tree, Array]:
+        moved = pytree.subtract(view.theta, memory)
+        return memory, pytree.inner(moved, moved)
+
+
+class Function(Statistic):
+    """The mean over steps of a user's function of theta = origin + the iterate."""
+
+    function: Code[Callable[[Tree], Any]] = static()
+    origin: Tree
+
+    def at(self, iterate: Tree) -> Array:
+        """The function's value."""
+        return jnp.asarray(self.function.value(pytree.add(self.origin, iterate)), jnp.float64)
+
+    def update(self, memory: None, step: Step) -> tuple[None, Array | None]:
+        return None, self.at(step.after)
+
+
+class FunctionAtStops(Function):
+    """A user's function of theta at a stop."""
+
+    def update(self, memory: None, step: Step) -> tuple[None, None]:
+        return None, None
+
+    def read(self, memory: None, totals: None, view: View) -> tuple[None, Array]:
+        return None, self.at(view.theta)
+
+
+Requests = str | Callable[..., Any] | Statistic | Mapping[str, Any] | list[Any] | tuple[Any, ...]
+
+_TAKEN = {"chain", "coordinate", "row", "column", "step", "quantile", "final_iterates", "diverged"}
+
+
+def resolve(
+    requests: Requests,
+    built_in: Mapping[str, Statistic],
+    origin: Tree,
+    function: type[Function] = Function,
+) -> dict[str, Statistic]:
+    """Statistics by name, from names, functions of theta, objects, or dictionaries of those."""
+    found: dict[str, Statistic] = {}
+
+    def add(request: Any, name: str | None = None) -> None:
+        if isinstance(request, str):
+            found[name or request] = built_in[checks.choice("statistics", request, built_in)]
+        elif isinstance(request, Mapping):
+            for key, entry in request.items():
+                add(entry, _free_name(key, {*found, *built_in}))
+        elif isinstance(request, list | tuple | set) and name is None:
+            for entry in request:
+                add(entry)
+        elif isinstance(request, Statistic):
+            found[name or _default_name(type(request), {*found, *built_in})] = request
+        elif callable(request):
+            name = name or _default_name(request, {*found, *built_in})
+            found[name] = function(_checked_function(request, name, origin), origin)
+        else:
+            raise InputError(
+                f"statistics must hold names or functions of theta, got {request!r}. "
+                f"The names are {', '.join(built_in)}."
+            )
+
+    add(requests)
+    return found
+
+
+def _checked_function(function: Callable[[Tree], Any], name: str, theta: Tree) -> Code[Any]:
+    def trial(theta: Tree) -> Array:
+        value = function(theta)
+        if value is None or jnp.iscomplexobj(jnp.asarray(value)):
+            raise InputError(f"The statistic {name!r} must return real numbers, got {value!r}.")
+        return jnp.asarray(value)
+
+    return Code(function, f"The statistic {name!r}", trial, jax.tree.map(np.asarray, theta))
+
+
+def _default_name(function: Any, taken: set[str]) -> str:
+    stem = re.sub(r"\W", "", getattr(function, "__name__", "").replace("<lambda>", ""))
+    stem = stem or "function"
+    names = (stem if n == 1 else f"{stem}_{n}" for n in range(1, len(taken) + 3))
+    return next(name for name in names if not _clashes(name, taken))
+
+
+def _free_name(name: Any, taken: set[str]) -> str:
+    if not isinstance(name, str) or not name.strip() or "/" in name or _clashes(name, taken):
+        raise InputError(
+            f"statistics cannot have the name {name!r}: it must be text without '/', and differ "
+            "from the other names in the result. Choose another name."
+        )
+    return name
+
+
+def _clashes(name: str, taken: set[str]) -> bool:
+    """Whether two variables of a saved result would get one name."""
+    used = {other + part for other in taken for part in storage.PARTS} | _TAKEN
+    return any(name + part in used for part in storage.PARTS)

@@ -1,0 +1,77 @@
+"""Users' functions inside compiled kernels: tried out first, and known by what they compute."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import jax
+import numpy as np
+
+from sgdsim import pytree
+from sgdsim.errors import InputError
+
+T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def precise() -> Iterator[None]:
+    """Allow float64 and forbid TF32, in this thread and for this block only."""
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        yield
+
+
+@contextlib.contextmanager
+def blame(what: str) -> Iterator[None]:
+    """Report a failure inside a user's function as a fault of that function."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        hint = ""
+        if isinstance(error, jax.errors.JAXTypeError):
+            hint = " It is traced by JAX: use jax.numpy, and jnp.where in place of `if`."
+        raise InputError(f"{what} failed with {type(error).__name__}: {cause}{hint}") from error
+
+
+class Code(Generic[T]):
+    """A user's function or optimizer, as a static field of a pytree.
+
+    Two are equal when they trace to the same program. So a second ``optax.adam(0.1)`` reuses the
+    kernel of the first, and a function whose global variables have changed gets a new one.
+    """
+
+    def __init__(self, value: T, what: str, trial: Callable[..., Any], *arguments: Any) -> None:
+        """``trial(*arguments)`` must use ``value`` in every way that a kernel will."""
+        self.value = value
+        with precise(), blame(what):
+            # A fresh lambda defeats JAX's own cache of traces, which goes by identity.
+            program, self.output = jax.make_jaxpr(lambda *a: trial(*a), return_shape=True)(
+                *arguments
+            )
+        digest = hashlib.blake2b(f"{program}{jax.tree.structure(self.output)}".encode())
+        for constant in _constants(program):
+            data = jax.random.key_data(constant) if pytree.is_key(constant) else constant
+            digest.update(np.asarray(data).tobytes())
+        self._digest = digest.digest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Code) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __repr__(self) -> str:
+        return getattr(self.value, "__name__", type(self.value).__name__)
+
+
+def _constants(part: Any) -> Iterator[Any]:
+    """The arrays that a traced program closes over, in its nested programs too."""
+    if isinstance(part, tuple | list):
+        for entry in part:
+            yield from _constants(entry)
+    yield from getattr(part, "consts", ())
+    for equation in getattr(part, "eqns", ()):
+        yield from _constants(list(equation.params.values()))
