@@ -108,7 +108,7 @@ class Kernel(NamedTuple):
 
     def _aside(self, layout: Layout, chains: Array, step: Array) -> Values:
         """The values of a single step."""
-        if not layout.slots:
+        if layout == Layout():
             empty = pytree.zeros_like(layout.shapes())
             return jax.tree.map(lambda values: values.reshape(0, len(chains)), empty)
         noise = Block(layout, self.key, chains, step, 4, self.plan.staged)

@@ -49,7 +49,7 @@ class Outline:
             *(dtype, program, self.state, self.totals, index),
         )
         sizes = [leaf.size for leaf in jax.tree.leaves((self.sample, self.terms))]
-        self.values = max(program.size, self.step_layout.slots, *sizes)
+        self.values = max(program.size, self.step_layout.slots, self.step_layout.shuffled, *sizes)
         """The size of the largest array that one chain handles at each step."""
         self.axes = self._chain_axes(program, given, index)
         """-1 for each leaf of the state, or None for a number that all chains share."""

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from sgdsim import checks
+from sgdsim.errors import InputError
 from sgdsim.noise import bits
 
 Shape = int | tuple[int, ...]
@@ -19,16 +20,19 @@ class Layout(NamedTuple):
 
     normals: int = 0
     words: int = 0
+    shuffled: int = 0
+    epoch: int = 0
+    """How many rows the shuffled ones are taken from."""
 
     @property
     def slots(self) -> int:
-        """How many values there are in all."""
+        """How many values come straight from the generator."""
         return self.normals + self.words
 
     def shapes(self) -> Any:
         """The `Values` of one chain, with shapes in place of arrays."""
-        normals = jax.ShapeDtypeStruct((self.normals,), jnp.float32)
-        return Values._make([normals, jax.ShapeDtypeStruct((self.words,), jnp.uint32)])
+        sizes = (self.normals, jnp.float32), (self.words, jnp.uint32), (self.shuffled, jnp.uint32)
+        return Values._make(jax.ShapeDtypeStruct((size,), dtype) for size, dtype in sizes)
 
 
 class Values(NamedTuple):
@@ -36,6 +40,7 @@ class Values(NamedTuple):
 
     normals: Array
     words: Array
+    shuffled: Array
 
 
 class Draw:
@@ -60,6 +65,17 @@ class Draw:
         bound = checks.count("the bound of draw.integers", bound, at_most=2**32 - 1)
         return bits.below(bound, self.bits(shape), self.bits(shape))
 
+    def shuffled(self, rows: int, shape: Shape = ()) -> Array:
+        """The next row numbers of epochs that each visit 0 to ``rows`` - 1 in a new order."""
+        rows = checks.count("the rows of draw.shuffled", rows, at_most=2**31)
+        if self.used.epoch not in (0, rows):
+            raise InputError(
+                f"draw.shuffled was given {self.used.epoch} rows and then {rows}. A sampler can "
+                "shuffle one data set; use draw.integers for another."
+            )
+        self.used = self.used._replace(epoch=rows)
+        return self._take("shuffled", shape, jnp.uint32).astype(jnp.int64)
+
     def bits(self, shape: Shape = ()) -> Array:
         """Uniform uint32 words."""
         return self._take("words", shape, jnp.uint32)
@@ -74,6 +90,9 @@ class Draw:
         values = Values(
             self._take("normals", (size, layout.normals), jnp.float32),
             self.bits((size, layout.words)),
+            self.shuffled(layout.epoch, (size, layout.shuffled)).astype(jnp.uint32)
+            if layout.shuffled
+            else jnp.zeros((size, 0), jnp.uint32),
         )
         return jax.vmap(lambda row: sampler(Draw(row, self.dtype)))(values)
 

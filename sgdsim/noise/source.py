@@ -10,7 +10,7 @@ from jax import Array, lax
 from numpy.typing import NDArray
 
 from sgdsim import checks, pytree
-from sgdsim.noise import bits
+from sgdsim.noise import bits, shuffle
 from sgdsim.noise.draw import Layout, Values
 
 T = TypeVar("T")
@@ -38,12 +38,21 @@ class Block:
         words = self._word_pairs(layout.slots, key, chains, length)
         self._normals = lax.complex(*bits.normal_pair(*bits.split(words[:, : layout.normals])))
         self._words = words[:, layout.normals :]
+        self._shuffled = jnp.zeros((length, 0, len(chains)), jnp.uint32)
+        if layout.shuffled:
+            positions = first * layout.shuffled + jnp.arange(length * layout.shuffled)
+            rows = shuffle.shuffled_rows(key, chains, positions, layout.epoch)
+            self._shuffled = rows.reshape(length, layout.shuffled, len(chains))
 
     def at(self, offset: Array) -> Values:
         """The values of step ``first + offset``, with the chains on the last axis."""
         even, pair = offset & 1 == 0, offset >> 1
         normals, words = _row(self._normals, pair), bits.split(_row(self._words, pair))
-        return Values(jnp.where(even, normals.real, normals.imag), jnp.where(even, *words))
+        return Values(
+            jnp.where(even, normals.real, normals.imag),
+            jnp.where(even, *words),
+            _row(self._shuffled, offset),
+        )
 
     def stored(self, compute: Callable[[], T]) -> T:
         """``compute()``, written to memory once however many loops read it."""
