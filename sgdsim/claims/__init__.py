@@ -1,0 +1,17 @@
+"""Statements about SGD, each checked against simulation and against a wrong formula.
+
+A claim is a function under `claim` that yields comparisons from `sgdsim.claims.rows`, at least
+one of them marked `wrong`. Importing its module here adds it to `CLAIMS`.
+"""
+
+import importlib
+
+from sgdsim.claims.core import CLAIMS, Claim, claim, run, verify
+from sgdsim.claims.rows import Row
+from sgdsim.claims.verdict import Verdict
+
+# In the order in which their claims run.
+for _module in ("stationary_law",):
+    importlib.import_module(f"{__name__}.{_module}")
+
+__all__ = ["CLAIMS", "Claim", "Row", "Verdict", "claim", "run", "verify"]

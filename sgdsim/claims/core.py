@@ -1,0 +1,160 @@
+"""What a claim is, how one is added, and how claims are run."""
+
+import dataclasses
+import inspect
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sgdsim import checks
+from sgdsim.claims.matrices import STANDARD, Matrices, matrices_of
+from sgdsim.claims.rows import Row
+from sgdsim.claims.verdict import Verdict
+from sgdsim.errors import InputError
+
+T = TypeVar("T")
+
+KINDS = ("exact", "limit", "rate", "bound")
+
+
+class Trial:
+    """One check of a claim: its matrices, and a supply of independent seeds."""
+
+    def __init__(self, name: str, seed: int, matrices: Matrices, progress: bool) -> None:
+        self.matrices, self._progress = matrices, progress
+        # Keyed by name, so that a claim's numbers do not depend on which others run.
+        self._seeds = np.random.SeedSequence(seed, spawn_key=(zlib.crc32(name.encode()),))
+
+    def seed(self) -> int:
+        """A seed that no other call, claim or user's seed gives."""
+        return int(self._seeds.spawn(1)[0].generate_state(1, np.uint64)[0] >> np.uint64(1))
+
+    def run(self, study: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        """Call a study, such as `sgdsim.stationary`, on a seed of its own."""
+        return study(*arguments, seed=self.seed(), progress=self._progress, **options)
+
+
+Evidence: TypeAlias = Iterator[Row | str]
+"""What a claim yields: its checks and controls, and remarks on how they were set up."""
+
+Check: TypeAlias = Callable[[Trial], Evidence]
+
+
+@dataclasses.dataclass(frozen=True)
+class Claim:
+    """A statement, with the experiment that checks it."""
+
+    name: str
+    statement: str
+    kind: str
+    note: str | None
+    """A slip in the talk that the statement corrects."""
+    check: Check = dataclasses.field(repr=False)
+    sizing: Callable[[Matrices], object] | None = dataclasses.field(repr=False)
+
+    @property
+    def takes_matrices(self) -> bool:
+        """Whether it runs on a user's Hessian and noise covariance."""
+        return self.sizing is not None
+
+
+CLAIMS: dict[str, Claim] = {}
+"""Every claim by name, in the order in which they run."""
+
+
+def claim(
+    kind: str, *, note: str | None = None, sizing: Callable[[Matrices], object] | None = None
+) -> Callable[[Check], Check]:
+    """Add a claim. The function's name is its name, and the docstring its statement.
+
+    Args:
+        kind: What it checks: an "exact" value, a "limit", a "rate" or a "bound".
+        note: A slip in the talk that the statement corrects.
+        sizing: For a claim that takes a user's matrices, the function that sizes its runs. It is
+            called before any claim runs, so that it can refuse matrices at once.
+    """
+    checks.choice("kind", kind, KINDS)
+
+    def add(check: Check) -> Check:
+        name = check.__name__.replace("_", "-")
+        if name in CLAIMS:
+            raise InputError(f"There is already a claim named {name!r}. Rename the function.")
+        statement = " ".join((inspect.getdoc(check) or name).split())
+        CLAIMS[name] = Claim(name, statement, kind, note, check, sizing)
+        return check
+
+    return add
+
+
+def run(
+    names: str | Iterable[str] = (),
+    *,
+    seed: int = 0,
+    hessian: ArrayLike | None = None,
+    noise_cov: ArrayLike | None = None,
+    progress: bool = True,
+) -> Iterator[Verdict]:
+    """`verify`, giving each verdict as it is reached. The call itself checks the arguments."""
+    seed = checks.count("seed", seed, at_least=0)
+    own = hessian is not None or noise_cov is not None
+    chosen = _chosen(names, own)
+    matrices = matrices_of(hessian, noise_cov) if own else STANDARD
+    for entry in chosen:
+        if entry.sizing:
+            entry.sizing(matrices)
+    return (_judge(entry, seed, matrices, progress) for entry in chosen)
+
+
+def verify(
+    names: str | Iterable[str] = (),
+    *,
+    seed: int = 0,
+    hessian: ArrayLike | None = None,
+    noise_cov: ArrayLike | None = None,
+    progress: bool = True,
+) -> list[Verdict]:
+    """Check claims against simulation and exact formulas.
+
+    Args:
+        names: Keys of `CLAIMS`. By default all, or with matrices all that take them.
+        seed: Any whole number from 0 up.
+        hessian: A positive definite H, or its diagonal, in place of the standard one.
+        noise_cov: C likewise; it may be singular. Either matrix alone makes the other the identity.
+        progress: Whether a long run shows its progress on stderr.
+
+    >>> [verdict.passed for verdict in verify("pflug-mean")]
+    [True]
+    """
+    return list(run(names, seed=seed, hessian=hessian, noise_cov=noise_cov, progress=progress))
+
+
+def _chosen(names: str | Iterable[str], own_matrices: bool) -> list[Claim]:
+    given = [names] if isinstance(names, str) or not np.iterable(names) else names
+    asked = dict.fromkeys(checks.choice("claim", name, CLAIMS) for name in given)
+    able = [name for name, entry in CLAIMS.items() if entry.takes_matrices or not own_matrices]
+    for name in asked:
+        if name not in able:
+            raise InputError(
+                f"The claim {name!r} runs on a problem of its own, so it takes no hessian or "
+                f"noise_cov. Leave them out, or choose from {', '.join(able)}."
+            )
+    return [CLAIMS[name] for name in asked or able]
+
+
+def _judge(entry: Claim, seed: int, matrices: Matrices, progress: bool) -> Verdict:
+    began = time.perf_counter()
+    evidence = list(entry.check(Trial(entry.name, seed, matrices, progress)))
+    return Verdict(
+        entry.name,
+        entry.statement,
+        entry.kind,
+        entry.note,
+        rows=tuple(item for item in evidence if isinstance(item, Row)),
+        remarks=tuple(item for item in evidence if isinstance(item, str)),
+        seed=seed,
+        seconds=time.perf_counter() - began,
+    )

@@ -1,0 +1,104 @@
+"""One comparison of a measured value with a prediction, and the rule that decides it."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sgdsim.results import Estimate
+
+TOLERANCE = 4.5
+"""In standard errors. A true prediction is missed by more about 7 times in a million."""
+
+MARGIN = 9.0
+"""The standard errors by which a wrong prediction should miss, so that any seed rejects it."""
+
+
+class Value(NamedTuple):
+    """A number with its standard error, which is 0 if it comes from a formula."""
+
+    value: float
+    stderr: float = 0.0
+
+
+Measured: TypeAlias = Estimate | Value | float
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """The prediction that a value lies in [low, high]. A control is one that must be rejected."""
+
+    label: str
+    estimate: float
+    stderr: float
+    predicted: float
+    low: float
+    high: float
+    control: bool = False
+
+    @property
+    def miss(self) -> float:
+        """The standard errors from the estimate to the range; NaN if a number is unusable."""
+        numbers = self.estimate, self.stderr, self.predicted
+        if not (all(map(math.isfinite, numbers)) and self.low <= self.high):
+            return math.nan
+        gap = max(self.low - self.estimate, self.estimate - self.high, 0.0)
+        if not gap:
+            return 0.0
+        return gap / self.stderr if self.stderr else math.inf
+
+    @property
+    def passed(self) -> bool:
+        """Whether a check holds, or a control is rejected. A NaN does neither."""
+        return self.miss > TOLERANCE if self.control else self.miss <= TOLERANCE
+
+
+def equal(label: str, measured: Measured, predicted: float, within: float = 0.0) -> Row:
+    """The value is ``predicted``, give or take ``within`` and the Monte Carlo error."""
+    return _row(label, measured, predicted, predicted - within, predicted + within)
+
+
+def at_most(label: str, measured: Measured, bound: float) -> Row:
+    """The value does not exceed ``bound``."""
+    return _row(label, measured, bound, -math.inf, bound)
+
+
+def at_least(label: str, measured: Measured, bound: float) -> Row:
+    """The value is not below ``bound``."""
+    return _row(label, measured, bound, bound, math.inf)
+
+
+def wrong(row: Row) -> Row:
+    """The same comparison as a control: the claim fails unless the data reject it."""
+    return dataclasses.replace(row, control=True)
+
+
+def can_reject(control: Row, truth: float) -> bool:
+    """Whether a run of this precision is sure to reject the control if ``truth`` is right.
+
+    It ignores the estimate, so choosing controls by it hides no failure.
+    """
+    return dataclasses.replace(control, estimate=truth).miss >= MARGIN + TOLERANCE
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def slope(x: ArrayLike, y: Sequence[Measured]) -> Value:
+    """The least-squares slope of log y against log x. The errors of y must be independent."""
+    values, errors = np.array([_value_of(point) for point in y]).T
+    logs = np.log(np.asarray(x, float))
+    logs -= logs.mean()
+    weights = logs / (logs @ logs)
+    return Value(float(weights @ np.log(values)), float(np.linalg.norm(weights * errors / values)))
+
+
+def _value_of(measured: Measured) -> Value:
+    if isinstance(measured, Estimate | Value):
+        return Value(float(measured.value), float(measured.stderr))
+    return Value(float(measured))
+
+
+def _row(label: str, measured: Measured, predicted: float, low: float, high: float) -> Row:
+    return Row(label, *_value_of(measured), float(predicted), float(low), float(high))

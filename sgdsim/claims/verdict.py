@@ -1,0 +1,85 @@
+"""The outcome of checking a claim, as data and as a table."""
+
+import dataclasses
+import math
+import textwrap
+from typing import Any
+
+from sgdsim.claims.rows import Row
+from sgdsim.results import storage, tables
+
+_WIDTH = 96
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Verdict:
+    """A claim with the evidence for it."""
+
+    name: str
+    statement: str
+    kind: str
+    note: str | None
+    """A slip in the talk that the statement corrects."""
+    rows: tuple[Row, ...]
+    remarks: tuple[str, ...]
+    """How the check was set up."""
+    seed: int
+    seconds: float
+
+    @property
+    def control_rejected(self) -> bool:
+        """Whether there is a wrong prediction, and the data reject every one."""
+        return self._all_pass(control=True)
+
+    @property
+    def passed(self) -> bool:
+        """Whether the checks hold and every control is rejected."""
+        return self._all_pass(control=False) and self.control_rejected
+
+    def _all_pass(self, control: bool) -> bool:
+        outcomes = [row.passed for row in self.rows if row.control == control]
+        return bool(outcomes) and all(outcomes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, ready for ``json.dumps``. NaN and infinities become None."""
+        outcome = {"passed": self.passed, "control_rejected": self.control_rejected}
+        rows = [vars(row) | {"miss": row.miss, "passed": row.passed} for row in self.rows]
+        return storage.plain({"name": self.name} | outcome | vars(self) | {"rows": rows})
+
+    def table(self) -> tables.Table:
+        """The statement, over a line for each check and control."""
+        heading = f"{self.name} ({self.kind}): {'passed' if self.passed else 'FAILED'}"
+        notes = [*self.remarks, *([f"Note: {self.note}"] if self.note else [])]
+        return tables.Table(
+            "\n".join([heading, *_wrapped(self.statement)]),
+            ["check", "predicted", "estimate ± SE", "off by", "verdict"],
+            [_cells(row) for row in self.rows],
+            [line for note in notes for line in _wrapped(note)],
+        )
+
+    def __repr__(self) -> str:
+        return self.table().text()
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, break_on_hyphens=False)
+
+
+def _cells(row: Row) -> list[str]:
+    predicted = f"{row.predicted:.5g}"
+    if math.isinf(row.low) or math.isinf(row.high):
+        predicted = f"{'<=' if math.isinf(row.low) else '>='} {predicted}"
+    elif row.high > row.low:
+        predicted += f" ± {row.high - row.predicted:.2g}"
+    miss = f"{row.miss:,.{int(row.miss < 100)}f} SE" if row.stderr > 0 else ""
+    outcomes = ("NOT REJECTED", "rejected") if row.control else ("FAILS", "holds")
+    return [
+        f"  wrong: {row.label}" if row.control else row.label,
+        predicted,
+        tables.with_error(row.estimate, row.stderr),
+        miss,
+        outcomes[row.passed],
+    ]
