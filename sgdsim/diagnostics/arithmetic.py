@@ -1,7 +1,8 @@
-"""Sums over pytrees, in the precision that statistics need."""
+"""Sums and choices over pytrees, in the precision that statistics need."""
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -54,3 +55,10 @@ def select(condition: Array, chosen: PyTree, other: PyTree) -> PyTree:
     return jax.tree.map(
         lambda a, b: b if a is b else jnp.where(condition, jnp.astype(a, b.dtype), b), chosen, other
     )
+
+
+def branch(condition: Array, then: Callable, otherwise: Callable, *operands: Any) -> PyTree:
+    """``lax.cond``, which a loop without ``jit`` would compile anew at every step."""
+    if isinstance(condition, jax.core.Tracer):
+        return jax.lax.cond(condition, then, otherwise, *operands)
+    return (then if condition else otherwise)(*operands)

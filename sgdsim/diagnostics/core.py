@@ -35,7 +35,7 @@ import optax
 from jax import Array
 
 from sgdsim.diagnostics import settings
-from sgdsim.diagnostics.arithmetic import PyTree, precision, select, widen
+from sgdsim.diagnostics.arithmetic import PyTree, branch, precision, select, widen
 from sgdsim.diagnostics.state import DiagnosticState, Status
 from sgdsim.errors import InputError
 
@@ -134,29 +134,25 @@ def wrap(
         clock = optax.safe_increment(state.clock)
         layers = [Status(*fields) for fields in zip(*map(split, state.status), strict=True)]
         scaled = join(list(map(_scaled, split(proposal), layers)), params)
-
-        def steps() -> list[Step]:
-            # Built where they are used, so that only the steps with a test pay for its inputs.
-            trees = updates, proposal, params, optax.apply_updates(params, scaled)
-            real = layers[0].scale.dtype
-            wide = jax.tree.map(lambda x: jax.lax.stop_gradient(widen(x, real)), trees)
-            return [
-                Step._make((*views, layer.scale, clock, clock - layer.last_cut))
-                for layer, *views in zip(layers, *map(split, wide), strict=True)
-            ]
+        trees = updates, proposal, params, optax.apply_updates(params, scaled)
+        wide = jax.tree.map(lambda x: jax.lax.stop_gradient(widen(x, layers[0].scale.dtype)), trees)
+        steps = [
+            Step._make((*views, layer.scale, clock, clock - layer.last_cut))
+            for layer, *views in zip(layers, *map(split, wide), strict=True)
+        ]
 
         def tested(carry: Any) -> Any:
-            results = [_test(rule, watch, *each) for each in zip(*carry[1:], steps(), strict=True)]
+            results = [_test(rule, watch, *each) for each in zip(*carry[1:], steps, strict=True)]
             next_test = rule.schedule(clock) if rule.schedule else None
             return next_test, [new for new, _ in results], tuple(kept for _, kept in results)
 
-        carry = state.next_test, layers, tuple(map(rule.observe, state.memories, steps()))
+        carry = state.next_test, layers, tuple(map(rule.observe, state.memories, steps))
         if state.next_test is None:
             carry = tested(carry)
         else:
             # Compared before the increment, so that a clock stuck at its maximum tests no more.
             due = state.clock == state.next_test - 1
-            carry = jax.lax.cond(due, tested, lambda carry: carry, carry)
+            carry = branch(due, tested, lambda carry: carry, carry)
         next_test, after, memories = carry
         return scaled, DiagnosticState(clock, next_test, pack(after, params), memories, inner_state)
 

@@ -74,8 +74,8 @@ def path_ratio(
 
     def test(path: Path, step: Step) -> tuple[Array, Array, Path]:
         ratio = squared_distance(step.after, path.iterates[-1]) / sum(path.lengths)
-        shifted = Path((step.after, *path.iterates[:-1]), (zero(ratio), *path.lengths[:-1]))
-        return ratio, ratio < 1, shifted
+        lengths = (jnp.zeros_like(ratio), *path.lengths[:-1])
+        return ratio, ratio < 1, Path((step.after, *path.iterates[:-1]), lengths)
 
     def action(scale: Array, ratio: Array, cut: Array) -> Array:
         power, low, high = (like(value, scale) for value in (exponent, min_factor, max_factor))

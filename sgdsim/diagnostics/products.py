@@ -32,10 +32,12 @@ def pflug(
     steps have passed since that cut and S < 0, the scale is multiplied by ``factor`` and S is set
     to 0. The defaults are reconstructed.
 
-    The rule fails in two ways. At a small step size gamma, a product has a mean of order gamma and
-    noise of order 1, so the sign of S is a coin toss and cuts come far too often. With heavy-ball
-    momentum beta, the stationary mean is about gamma Tr(HC) (2 beta - 1) / (2 (1 - beta)), for
-    Hessian H and noise covariance C. That is positive for beta > 1/2, so the rule stops firing.
+    The rule fails in three ways. At a small step size gamma, a product has a mean of order gamma
+    and noise of order 1, so the sign of S is a coin toss and cuts come far too often. With heavy-
+    ball momentum beta, the stationary mean is about gamma Tr(HC) (2 beta - 1) / (2 (1 - beta)), for
+    Hessian H and noise covariance C. That is positive for beta > 1/2, so the rule stops firing. And
+    S forgets nothing: a long descent, from the start or back from one huge gradient, can leave it
+    so large that the next cut is far away.
 
     >>> import jax.numpy as jnp
     >>> from sgdsim.diagnostics import status

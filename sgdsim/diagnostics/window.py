@@ -11,16 +11,18 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.scipy.special import betainc
 
 from sgdsim.diagnostics import settings
-from sgdsim.diagnostics.arithmetic import PyTree, accumulate, zero
+from sgdsim.diagnostics.arithmetic import PyTree, accumulate, branch, zero
 from sgdsim.diagnostics.core import Rule, Step, cut_by
 from sgdsim.diagnostics.settings import Setting, like
 
 _SLOTS = 32
 _LONGEST_TICK = 25
+# (k - 1)!! / k!!, the coefficients of the series for Student's law.
+_SERIES = np.array([np.prod(1 - 1 / np.arange(k, 1, -2)) for k in range(_SLOTS)])
 
 
 class Series(NamedTuple):
@@ -45,8 +47,15 @@ class Mean(NamedTuple):
 
     def p_value(self, deviation: Array) -> Array:
         """The two-sided tail of Student's law beyond that deviation."""
-        freedom, t = self.batches - 1, self.t(deviation)
-        return betainc(freedom / 2, like(0.5, t), freedom / (freedom + t**2))
+        # Whole degrees of freedom give a finite series. JAX's betainc is a loop that is slow to
+        # compile, and in 0.10 fails under shard_map.
+        freedom = self.batches - 1
+        angle = jnp.arctan(jnp.abs(self.t(deviation)) / jnp.sqrt(freedom))
+        powers = jnp.arange(_SLOTS, dtype=angle.dtype)
+        terms = _SERIES.astype(angle.dtype) * jnp.abs(jnp.cos(angle)) ** powers
+        used = (powers < freedom) & (powers % 2 == freedom % 2)
+        series = jnp.sin(angle) * jnp.sum(terms, where=used)
+        return 1 - jnp.where(freedom % 2 == 0, series, (angle + series) * 2 / jnp.pi)
 
 
 def windowed_rule(
@@ -85,7 +94,7 @@ def windowed_rule(
         unit = tick(step.clock)
         earlier, length = (_length(age, unit, parts) for age in (step.age - unit, step.age))
         memory = [_file(each, step.age % earlier < unit, length > earlier) for each in memory]
-        statistic, cut = jax.lax.cond(
+        statistic, cut = branch(
             step.clock % like(test_every, step.clock) == 0,
             lambda: verdict(step, *(_mean(each, step.age // parts, length) for each in memory)),
             lambda: (jnp.full_like(step.scale, jnp.nan), jnp.zeros_like(step.scale, bool)),
@@ -105,7 +114,8 @@ def _file(series: Series, close: Array, merge: Array) -> Series:
     total = series.open_batch + series.since_tick
     batches = jnp.where(close, jnp.append(total, series.batches[:-1]), series.batches)
     pairs = jnp.pad(batches[::2] + batches[1::2], (0, _SLOTS // 2))
-    return Series(zero(total), jnp.where(close, 0, total), jnp.where(merge, pairs, batches))
+    empty = jnp.zeros_like(total)
+    return Series(empty, jnp.where(close, empty, total), jnp.where(merge, pairs, batches))
 
 
 def _mean(series: Series, window: Array, length: Array) -> Mean:
