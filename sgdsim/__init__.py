@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _MODULES = ("diagnostics", "theory")
 _HOMES = {
+    "Custom": "problems.custom",
     "Estimate": "results",
     "LeastSquares": "problems",
     "Problem": "problems",

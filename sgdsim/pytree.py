@@ -1,6 +1,7 @@
 """Frozen pytrees, and the little arithmetic that the engine does on parameters."""
 
 import dataclasses
+import numbers
 import operator
 from typing import Any, Self, dataclass_transform
 
@@ -8,7 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from sgdsim import checks
 from sgdsim.checks import Floats
+from sgdsim.errors import InputError
 
 Tree = Any
 
@@ -95,6 +98,22 @@ def is_key(leaf: Any) -> bool:
 def ravel(tree: Tree) -> jax.Array:
     """All entries of a pytree as one vector."""
     return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
+def checked(name: str, value: Tree, like: Tree = None) -> Tree:
+    """A user's parameters as a pytree of float64 arrays. A list of numbers is one array."""
+
+    def is_array(part: Any) -> bool:
+        rows = isinstance(part, list | tuple) and not hasattr(part, "_fields") and len(part) > 0
+        return rows and all(isinstance(entry, numbers.Number) or is_array(entry) for entry in part)
+
+    tree = jax.tree.map(lambda leaf: checks.array(name, leaf), value, is_leaf=is_array)
+    if not jax.tree.leaves(tree):
+        raise InputError(f"{name} must hold at least one number, got {value!r}.")
+    shapes, wanted = jax.tree.map(np.shape, tree), jax.tree.map(np.shape, like)
+    if like is not None and shapes != wanted:
+        raise InputError(f"{name} must have the shape {wanted} of the parameters, got {shapes}.")
+    return tree
 
 
 def flat(tree: Tree) -> Floats:

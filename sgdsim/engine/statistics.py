@@ -14,7 +14,7 @@ from sgdsim.pytree import Frozen, Tree
 
 
 class Step(NamedTuple):
-    """Step ``number`` (from 1) of one chain: ``gradient`` was taken at ``before``, on ``sample``."""
+    """Step ``number`` (from 1) of a chain, whose ``gradient`` was taken at ``before``."""
 
     problem: Problem
     method: Method

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -43,9 +42,12 @@ def dtype_of(precision: str, fits_float32: bool) -> np.dtype[Any]:
 
 def start_of(problem: Problem, start: ArrayLike | Tree, chains: int) -> Floats:
     """A user's start as a vector, or as a row for each chain."""
-    shapes = jax.tree.map(np.shape, problem.start)
-    same = jax.tree.map(np.shape, start) == shapes
-    points = checks.array("start", pytree.flat(start) if same else start)
+    given = pytree.checked("start", start)
+    if isinstance(given, np.ndarray) or isinstance(problem.start, np.ndarray):
+        points = checks.array("start", given)
+        points = points.ravel() if points.shape == getattr(problem.start, "shape", 0) else points
+    else:
+        points = pytree.flat(pytree.checked("start", given, like=problem.start))
     if points.ndim < 2:
         return checks.vector("start", points, problem.dim)
     if points.shape != (chains, problem.dim):

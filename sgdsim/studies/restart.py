@@ -58,10 +58,13 @@ def restart(
     previous = checks.number("previous_step_size", previous, above=0)
     law = problem.stationary_law(step_size)
     try:
-        old_law = settling.law_of(problem, previous, 0.0, seed)
+        old_law = problem.stationary_law(previous)
     except UnstableError as error:
         raise UnstableError(str(error).replace("step_size", "previous_step_size")) from None
-    settled = settling.settle(problem, old_law, chains, start, burn_in)
+    old = methods.sgd(previous)
+    settled = settling.settle(
+        problem, old_law, old, start, burn_in, chains=chains, seed=seed, progress=progress
+    )
     dtype = common.dtype_of(precision, law.fits_float32 and old_law.fits_float32 and settled.near)
     centred, _ = problem.centred()
     run = functools.partial(
@@ -70,7 +73,7 @@ def restart(
 
     origin, given = settled.start, settled.given
     if settled.burn_in:
-        before = run(Chain(centred, methods.sgd(previous), origin, {}), stream=1, given=given)
+        before = run(Chain(centred, old, origin, {}), stream=1, given=given)
         before.advance([settled.burn_in])
         origin, given = common.point_of(centred, common.final_iterates(before))
         del before
@@ -84,8 +87,7 @@ def restart(
 
     @functools.cache
     def has_moment(order: int) -> bool | None:
-        old, new = old_law.has_moment(order), law.has_moment(order)
-        return old and (new or None)
+        return old_law.has_moment(order) and (law.has_moment(order) or None)
 
     mean = functools.partial(common.valid_mean, has_moment=has_moment, diverged=diverged)
     with np.errstate(invalid="ignore", over="ignore"):

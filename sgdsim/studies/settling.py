@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from sgdsim import checks, pytree
 from sgdsim.checks import Floats
+from sgdsim.engine.methods import Method
 from sgdsim.engine.starts import Gaussian, Start
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem, StationaryLaw
-from sgdsim.studies import common
+from sgdsim.studies import common, coupling
 
 MAX_BURN_IN = 10**7
 """The longest burn-in that sgdsim chooses by itself."""
@@ -32,19 +33,18 @@ class Settling(NamedTuple):
     """Whether the start is within the range of the law, so that the law's scales hold."""
 
 
-def law_of(problem: Problem, step_size: float, momentum: float, seed: int) -> StationaryLaw:
-    """What is known of the stationary law."""
-    return problem.stationary_law(step_size, momentum)
-
-
 def settle(
     problem: Problem,
     law: StationaryLaw,
-    chains: int,
+    method: Method,
     start: ArrayLike | None,
     burn_in: int | None,
+    *,
+    chains: int,
+    seed: int,
+    progress: bool,
 ) -> Settling:
-    """Choose what the user has not."""
+    """Choose the start and the burn-in, where the user has not."""
     if burn_in is not None:
         burn_in = checks.count("burn_in", burn_in, at_least=0)
     if start is None and law.factor:
@@ -52,11 +52,17 @@ def settle(
     centred, origin = problem.centred()
     centre = pytree.flat(problem.centre)
     points = centre if start is None else common.start_of(problem, start, chains)
-    distance = np.linalg.norm(points - centre, axis=-1).max()
+    farthest = np.atleast_2d(points)[np.linalg.norm(points - centre, axis=-1).argmax()]
+    distance = np.linalg.norm(farthest - centre)
     # A far start takes longer to forget, by a mixing time for each factor e.
     further = math.log1p(distance / law.spread) if law.spread else 0.0
-    if points.ndim == 1 or burn_in is None:  # rows may already be draws from the law
-        burn_in = _burn_in(burn_in, law.mixing_time or 0.0, further)
+    # Away from the optimum, only a quadratic's mixing time still holds.
+    if law.mixing_time is not None and (not distance or law.exact):
+        if points.ndim == 1 or burn_in is None:  # rows may already be draws from the law
+            burn_in = _burn_in(burn_in, law.mixing_time, further)
+    elif burn_in is None:
+        label = "finding the burn-in" if progress else None
+        burn_in = coupling.burn_in(centred, method, farthest - origin, seed, label)
     at_optimum = problem.optimum is not None and not distance
     description = "the optimum" if at_optimum else "the given start"
     return Settling(*common.point_of(centred, points - origin), burn_in, description, further < 10)

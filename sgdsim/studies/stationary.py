@@ -53,7 +53,7 @@ def stationary(
             problem has a cheap full gradient.
         relative_error: Double ``steps`` until every 95% interval is this close to its value.
         burn_in: Steps before the measurement. By default none where chains are drawn from the
-            exact law, and seven mixing times elsewhere.
+            exact law. Elsewhere seven mixing times, or as long as coupled chains take to meet.
         start: A point to burn in from, or a row for each chain.
         precision: Of the state. "auto" takes float32 where the problem's scales make it safe.
         progress: Whether a long run shows its progress on stderr.
@@ -71,15 +71,17 @@ def stationary(
         checks.count("chains (for relative_error)", chains, at_least=2)
     estimator = _estimator(problem, estimator)
     chosen = _statistics(problem, statistics, estimator)
-    law = settling.law_of(problem, step_size, momentum, seed)
-    settled = settling.settle(problem, law, chains, start, burn_in)
+    law, method = problem.stationary_law(step_size, momentum), methods.sgd(step_size, momentum)
+    settled = settling.settle(
+        problem, law, method, start, burn_in, chains=chains, seed=seed, progress=progress
+    )
     # Only the built-in statistics are known to be safe in float32.
     known = all(statistic.moment and name in _NAMES for name, statistic in chosen.items())
     dtype = common.dtype_of(precision, law.fits_float32 and known and settled.near)
 
     centred, origin = problem.centred()
     lead = max(settled.burn_in, 1)  # the first product needs a gradient before it
-    program = Chain(centred, methods.sgd(step_size, momentum), settled.start, chosen, lead)
+    program = Chain(centred, method, settled.start, chosen, lead)
     label = "stationary" if progress else None
     ensemble = Ensemble(program, chains, seed, given=settled.given, dtype=dtype, label=label)
     has_moment = functools.cache(law.has_moment)

@@ -1,0 +1,86 @@
+"""The burn-in of a problem whose curvature is not known, from coupled chains.
+
+A twin leaves the start T steps after its chain and gets the same samples. If T steps later the two
+are far closer than chains are to each other, then T steps are enough to forget the start.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sgdsim import pytree
+from sgdsim.checks import Floats
+from sgdsim.engine.chain import Chain
+from sgdsim.engine.ensemble import Ensemble
+from sgdsim.engine.methods import Method
+from sgdsim.engine.starts import Point
+from sgdsim.engine.statistics import Statistic, Step, View
+from sgdsim.errors import LimitError, UnstableError
+from sgdsim.problems import Problem
+from sgdsim.pytree import Tree
+
+MAX_LAG = 2**20
+MAX_WORK = 1e10
+"""The most coordinate-steps that the search takes."""
+
+_PAIRS = 128
+_STREAM = 2
+# Squared gaps, as shares of the variance. Twins never meet where the gradient jumps.
+_MET = 1e-7
+_CLOSE = 0.2
+
+
+class Twin(Statistic):
+    """A second thread on the same samples, sent back to the start at every power of two."""
+
+    def init(self, view: View) -> Tree:
+        start = view.theta, view.method_state
+        return start, start
+
+    def update(self, memory: Tree, step: Step) -> tuple[Tree, None]:
+        start, twin = memory
+        return (start, step.method.step(step.problem, *twin, step.sample)[:2]), None
+
+    def read(self, memory: Tree, totals: None, view: View) -> tuple[Tree, Tree]:
+        start, twin = memory
+        due = view.steps & (view.steps - 1) == 0
+        reset = jax.tree.map(lambda first, now: jnp.where(due, first, now), start, twin)
+        return (start, reset), (pytree.ravel(view.theta), pytree.ravel(twin[0]))
+
+
+def burn_in(problem: Problem, method: Method, start: Floats, seed: int, label: str | None) -> int:
+    """Steps after which chains from ``start`` have forgotten it."""
+    program = Chain(problem, method, Point(pytree.unravel(start, problem.start)), {"twin": Twin()})
+    ensemble = Ensemble(program, _PAIRS, seed, stream=_STREAM, label=label)
+    lag, gaps = 16, []
+    ensemble.advance([lag])
+    while True:
+        finite, values = jax.tree.map(lambda rows: rows[0], ensemble.advance([2 * lag]))
+        if not finite.all():
+            raise UnstableError(
+                f"{np.sum(~finite)} of {_PAIRS} trial chains diverged within {2 * lag:,} steps, so "
+                "there is no stationary law at this step_size. Use a smaller step_size."
+            )
+        gaps.append(_gap(*values["twin"], start))
+        recent = gaps[-3:]
+        # A slow direction would make the gap grow with the lag, so a level gap is a true floor.
+        level = len(recent) == 3 and max(recent) < min(_CLOSE, 2 * min(recent))
+        if gaps[-1] < _MET or level:
+            return lag
+        if lag >= MAX_LAG or 16 * lag * _PAIRS * problem.dim > MAX_WORK:
+            raise LimitError(
+                f"Chains still remember their start after {lag:,} steps, where the search for a "
+                "burn-in ends. There may be no stationary law: a flat direction needs a ridge "
+                "term. Otherwise use a larger step_size, or pass a burn_in that you trust."
+            )
+        lag *= 2
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _gap(chains: Floats, twins: Floats, start: Floats) -> float:
+    """The largest mean squared gap of a coordinate, as a share of its variance over chains."""
+    # A coordinate without noise has no variance; it has to come to rest instead.
+    moved = np.mean((chains - start[:, None]) ** 2, axis=1)
+    floor = 1e-12 * moved + 1e-22 * np.mean(chains**2, axis=1) + np.finfo(float).tiny
+    shares = np.mean((chains - twins) ** 2, axis=1) / (np.var(chains, axis=1) + floor)
+    return float(np.nan_to_num(shares, nan=np.inf).max())
