@@ -1,0 +1,287 @@
+"""Step sizes as optax schedules: functions of the count of steps taken so far.
+
+The count starts at 0, so step n = 1, 2, ... has the size ``schedule(n - 1)``. A schedule with a
+horizon keeps its last value beyond it. Any number may be traced, as in a sweep.
+
+optax's own cosine, linear and exponential schedules refuse a traced horizon, and in float32 they
+round the last steps of a long run to zero. These agree with them otherwise.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from sgdsim import checks
+from sgdsim.errors import InputError, LimitError
+from sgdsim.pytree import Frozen, static
+from sgdsim.theory import oracle
+from sgdsim.theory.oracle import number_or_tracer as _number
+
+MAX_STAGES = 40_000  # its square must fit an int32
+
+
+class Schedule(Frozen):
+    """An optax schedule that is also a pytree, so that new numbers need no new compilation."""
+
+    name: str = static()
+    rule: Callable[..., Array] = static()
+    numbers: Mapping[str, Any]
+
+    def __call__(self, count: ArrayLike) -> Array:
+        return self.rule(_whole(count), **self.numbers)
+
+    def __repr__(self) -> str:
+        def text(value: Any) -> str:
+            if np.ndim(value):
+                return f"<{np.size(value):,} values>"
+            return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+        shown = (f"{k}={text(v)}" for k, v in self.numbers.items() if v is not None)
+        return f"{self.name}({', '.join(shown)})"
+
+
+def constant(step_size: float) -> Schedule:
+    """gamma_n = ``step_size``.
+
+    >>> print(constant(0.5)(1000))
+    0.5
+    """
+    return Schedule("constant", _constant, {"step_size": _number("step_size", step_size, above=0)})
+
+
+def inverse_time(strong_convexity: float, cap: float | None = None) -> Schedule:
+    """gamma_n = min(1 / (mu n), cap). A cap such as 1 / L keeps the first steps stable.
+
+    >>> print(inverse_time(0.5, cap=1.0)(np.array([0, 1, 3])))
+    [1.  1.  0.5]
+    """
+    numbers = {
+        "strong_convexity": _number("strong_convexity", strong_convexity, above=0),
+        "cap": None if cap is None else _number("cap", cap, above=0),
+    }
+    return Schedule("inverse_time", _inverse_time, numbers)
+
+
+def polynomial(scale: float, offset: float = 0.0, power: float = 0.5) -> Schedule:
+    """gamma_n = scale / (offset + n^power), which starts at scale / (offset + 1).
+
+    >>> print(polynomial(1.0, offset=1.0)(np.array([0, 8])))
+    [0.5  0.25]
+    """
+    numbers = {
+        "scale": _number("scale", scale, above=0),
+        "offset": _number("offset", offset, above=-1),
+        "power": _number("power", power, at_least=0),
+    }
+    return Schedule("polynomial", _polynomial, numbers)
+
+
+def exponential(initial: float, steps: int, factor: float | None = None) -> Schedule:
+    """gamma_n = initial factor^((n - 1) / steps). By default the factor is 1 / steps.
+
+    >>> print(exponential(1.0, 4)(np.array([0, 2, 4])))
+    [1.   0.5  0.25]
+    """
+    numbers = _horizon(initial, steps)
+    factor = 1 / numbers["steps"] if factor is None else factor
+    numbers["factor"] = _number("factor", factor, above=0, at_most=1)
+    return Schedule("exponential", _exponential, numbers)
+
+
+def step_decay(
+    initial: float, steps: int, stages: int | None = None, factor: float = 0.5
+) -> Schedule:
+    """gamma_n = initial factor^floor((n - 1) stages / steps); floor(log2 steps) stages by default.
+
+    >>> print(step_decay(4.0, 10)(np.arange(10)))
+    [4. 4. 4. 4. 2. 2. 2. 1. 1. 1.]
+    """
+    numbers = _horizon(initial, steps)
+    if stages is not None:
+        stages = _count("stages", stages, at_most=MAX_STAGES)
+    elif isinstance(numbers["steps"], int):
+        stages = max(numbers["steps"].bit_length() - 1, 1)
+    else:
+        whole = _whole(steps)
+        stages = jnp.maximum(jnp.iinfo(whole.dtype).bits - 1 - jax.lax.clz(whole), 1)  # type: ignore[assignment]
+    numbers |= {"stages": stages, "factor": _number("factor", factor, above=0, at_most=1)}
+    return Schedule("step_decay", _step_decay, numbers)
+
+
+def cosine(initial: float, steps: int, final: float = 0.0) -> Schedule:
+    """gamma_n = final + (initial - final) (1 + cos(pi (n - 1) / steps)) / 2.
+
+    >>> print(cosine(1.0, 100)(np.array([0, 50, 100])).round(3))
+    [1.  0.5 0. ]
+    """
+    return Schedule("cosine", _cosine, _horizon(initial, steps) | _final(final))
+
+
+def linear_decay(initial: float, steps: int, final: float = 0.0) -> Schedule:
+    """gamma_n = final + (initial - final) (1 - (n - 1) / steps).
+
+    >>> print(linear_decay(1.0, 4)(np.arange(5)))
+    [1.   0.75 0.5  0.25 0.  ]
+    """
+    return Schedule("linear_decay", _linear, _horizon(initial, steps) | _final(final))
+
+
+def warmup_stable_decay(
+    peak: float, steps: int, warmup: float = 0.05, decay: float = 0.2
+) -> Schedule:
+    """gamma_n = peak min(n / (warmup steps), 1, (steps - n + 1) / (decay steps)).
+
+    ``warmup`` and ``decay`` are the shares of the run spent on the way up and on the way down.
+
+    >>> print(warmup_stable_decay(4.0, 8, warmup=0.25, decay=0.5)(np.arange(8)))
+    [2. 4. 4. 4. 4. 3. 2. 1.]
+    """
+    numbers = {
+        "peak": _number("peak", peak, above=0),
+        "steps": _count("steps", steps),
+        "warmup": _number("warmup", warmup, at_least=0, at_most=1),
+        "decay": _number("decay", decay, at_least=0, at_most=1),
+    }
+    return Schedule("warmup_stable_decay", _warmup_stable_decay, numbers)
+
+
+def oracle_restarts(initial: float, *, factor: float = 0.5, **known: float) -> Schedule:
+    """The phases of `theory.oracle_phases`, whose keywords it takes, for a strongly convex f.
+
+    >>> known = dict(strong_convexity=1, smoothness=1, noise_variance=1, distance=9)
+    >>> print(oracle_restarts(0.25, **known)(np.array([7, 8])))
+    [0.25  0.125]
+    """
+    phases = oracle.oracle_phases(initial, _phases(factor), factor=factor, **known)
+    return _of_phases("oracle_restarts", phases)
+
+
+def uniformly_convex_restarts(initial: float, *, factor: float = 0.5, **known: float) -> Schedule:
+    """The phases of `theory.uniformly_convex_phases`, whose keywords it takes.
+
+    >>> print(uniformly_convex_restarts(0.25, exponent=2.5, noise_variance=1)(np.array([12, 13])))
+    [0.25  0.125]
+    """
+    phases = oracle.uniformly_convex_phases(initial, _phases(factor), factor=factor, **known)
+    return _of_phases("uniformly_convex_restarts", phases)
+
+
+def tabulated(step_sizes: ArrayLike) -> Schedule:
+    """gamma_n = ``step_sizes[n - 1]``.
+
+    >>> print(tabulated([0.5, 0.25])(np.arange(3)))
+    [0.5  0.25 0.25]
+    """
+    if not isinstance(step_sizes, jax.core.Tracer):
+        step_sizes = checks.array("step_sizes", step_sizes)
+        checks.number("the smallest of step_sizes", step_sizes.min(), at_least=0)
+    if np.ndim(step_sizes) != 1:
+        raise InputError(f"step_sizes must be a list of numbers, got shape {np.shape(step_sizes)}.")
+    return Schedule("tabulated", _tabulated, {"step_sizes": step_sizes})
+
+
+def _constant(count: Array, step_size: Any) -> Array:
+    return jnp.full(count.shape, step_size, float)
+
+
+def _inverse_time(count: Array, strong_convexity: Any, cap: Any) -> Array:
+    size = 1 / (strong_convexity * (_real(count) + 1))
+    return size if cap is None else jnp.minimum(size, cap)
+
+
+def _polynomial(count: Array, scale: Any, offset: Any, power: Any) -> Array:
+    return scale / (offset + (_real(count) + 1) ** power)
+
+
+def _exponential(count: Array, initial: Any, steps: Any, factor: Any) -> Array:
+    return initial * jnp.exp(jnp.log(factor) * jnp.minimum(_real(count) / _real(steps), 1))
+
+
+def _step_decay(count: Array, initial: Any, steps: Any, stages: Any, factor: Any) -> Array:
+    steps, stages = _whole(steps), _whole(stages)
+    count = jnp.minimum(count, steps - 1)
+
+    def begins(stage: Array) -> Array:
+        """ceil(stage steps / stages), with no product that could overflow."""
+        quotient, rest = jax.lax.div(steps, stages), jax.lax.rem(steps, stages)
+        return stage * quotient + jax.lax.div(stage * rest + stages - 1, stages)
+
+    # The nearest edge is found in floats, and the side of it in integers.
+    edge = _whole(jnp.round(_real(count) * (_real(stages) / _real(steps))))
+    return initial * factor ** _real(jnp.where(count < begins(edge), edge - 1, edge))
+
+
+def _cosine(count: Array, initial: Any, steps: Any, final: Any) -> Array:
+    return final + (initial - final) * jnp.sin(jnp.pi / 2 * _left(count, steps) / _real(steps)) ** 2
+
+
+def _linear(count: Array, initial: Any, steps: Any, final: Any) -> Array:
+    return final + (initial - final) * (_left(count, steps) / _real(steps))
+
+
+def _warmup_stable_decay(count: Array, peak: Any, steps: Any, warmup: Any, decay: Any) -> Array:
+    rise = (_real(count) + 1) / jnp.maximum(warmup * _real(steps), 1)
+    fall = _left(count, steps) / jnp.maximum(decay * _real(steps), 1)
+    return peak * jnp.minimum(jnp.minimum(rise, fall), 1)
+
+
+def _tabulated(count: Array, step_sizes: Any) -> Array:
+    return jnp.take(_real(step_sizes), count, mode="clip")
+
+
+def _piecewise(count: Array, step_sizes: Any, ends: Any) -> Array:
+    # The largest whole number that both a float32 and the count's type hold.
+    largest = 2.0 ** (jnp.iinfo(count.dtype).bits - 1) * (1 - 2.0**-24)
+    ends = oracle.namespace(ends).minimum(ends, largest).astype(count.dtype)
+    return _tabulated(jnp.searchsorted(ends, count, "right", method="scan_unrolled"), step_sizes)
+
+
+def _of_phases(name: str, phases: oracle.Phases) -> Schedule:
+    return Schedule(name, _piecewise, {"step_sizes": phases.step_sizes, "ends": phases.ends})
+
+
+def _phases(factor: Any) -> int:
+    """Enough phases to outlast any run, in few sizes so that kernels are shared."""
+    factor = _number("factor", factor, above=0, at_most=0.999)
+    if not isinstance(factor, float):
+        return 4096
+    return 1 << max(math.ceil(62 / -math.log2(factor)), 32).bit_length()
+
+
+def _horizon(initial: Any, steps: Any) -> dict[str, Any]:
+    return {"initial": _number("initial", initial, above=0), "steps": _count("steps", steps)}
+
+
+def _final(final: Any) -> dict[str, Any]:
+    return {"final": _number("final", final, at_least=0)}
+
+
+def _count(name: str, value: Any, at_most: int = 2**62) -> Any:
+    traced = isinstance(value, jax.core.Tracer)
+    return value if traced else checks.count(name, value, at_most=at_most)
+
+
+def _left(count: Array, steps: Any) -> Array:
+    """The steps to come, subtracted as integers so that the last few are exact."""
+    return _real(jnp.maximum(_whole(steps) - count, 0))
+
+
+def _real(value: Any) -> Array:
+    return jnp.asarray(value, float)
+
+
+def _whole(value: Any) -> Array:
+    """``value`` in the widest integers that JAX has at present."""
+    largest = np.iinfo(jax.dtypes.canonicalize_dtype(int)).max
+    if not isinstance(value, jax.Array) and np.max(value) > largest:
+        raise LimitError(
+            f"A schedule was given {np.max(value):,} steps, but JAX counts only to {largest:,} "
+            "here. Call it under jax.enable_x64(True)."
+        )
+    return jnp.asarray(value).astype(int)

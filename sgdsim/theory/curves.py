@@ -1,0 +1,157 @@
+"""The recursion of the risk, read at many steps along one schedule, in memory flat in the steps."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from sgdsim.checks import Floats
+from sgdsim.theory.recursion import Recursion, Sum
+from sgdsim.theory.windows import Stretch, Window
+
+AVERAGES = ("polyak", "tail", "weighted")
+BLOCK = 32_768
+"""How many step sizes the kernel is handed at a time."""
+_STOPS = 32
+_WORK_PER_CALL = 2**25  # a fraction of a second, so that Ctrl-C is heard
+_LARGEST_DENSE_POWER = 128
+
+Counts = NDArray[np.int64]
+
+
+def _visit(
+    recursion: Recursion, state: Any, step_sizes: Array, done: Array, edges: Array, tail: bool
+) -> Any:
+    """Step from each edge to the next, and report at each. ``done`` steps precede the block."""
+
+    def step(index: Array, carry: Any) -> Any:
+        (before, sums), stretch = carry
+        size = step_sizes[index]
+        risks, contraction = recursion.step(before, size), 1 - size * recursion.curvatures
+        sums = dict(sums)
+        if "polyak" in sums:
+            sums["polyak"] = sums["polyak"].plus(1.0, before).carried(contraction)
+        if "weighted" in sums:
+            weight = (done + index + 1).astype(float)
+            sums["weighted"] = sums["weighted"].carried(contraction).plus(weight, risks)
+        if tail:
+            total, decay = stretch.total.carried(contraction), stretch.decay * contraction
+            stretch = Stretch(total.plus(1.0, risks), decay, stretch.reach + decay)
+        return (risks, sums), stretch
+
+    def leg(state: Any, ends: tuple[Array, Array]) -> Any:
+        zero = jnp.zeros_like(recursion.start)
+        empty = Stretch(Sum(zero, zero), zero + 1, zero) if tail else None
+        (risks, sums), stretch = jax.lax.fori_loop(*ends, step, (state, empty))
+        read = {"last": risks.sum()} | {name: total.square.sum() for name, total in sums.items()}
+        return (risks, sums), (read, stretch)
+
+    return jax.lax.scan(leg, state, (edges[:-1], edges[1:]))
+
+
+def _stops_of(
+    recursion: Recursion, blocks: Iterator[Any], stops: Counts, averages: Collection[str], jit: Any
+) -> Iterator[tuple[Counts, Any]]:
+    """Batches of stops and what was read at them. Each call of the kernel adds a stop."""
+    kernel, recursion = jit(_visit, static_argnums=5), jax.device_put(recursion)
+    zero = np.zeros(recursion.start.shape)
+    sums = {name: Sum(zero, zero) for name in averages if name != "tail"}
+    state, at = jax.device_put((recursion.start, sums)), 0
+    for done, block in zip(range(0, stops[-1], BLOCK), blocks, strict=False):
+        while at < (end := min(done + BLOCK, stops[-1])):
+            end = min(end, at + max(_WORK_PER_CALL // zero.size, 1))
+            first, last = np.searchsorted(stops, [at + 1, end])
+            ends = np.append(stops[first:last][:_STOPS], end)[:_STOPS]
+            edges = np.concatenate([[at], ends, np.full(_STOPS - len(ends), ends[-1])]) - done
+            state, read = kernel(recursion, state, block, np.int64(done), edges, "tail" in averages)
+            yield ends, jax.tree.map(np.asarray, read)
+            at = int(ends[-1])
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def risk_curves(
+    recursion: Recursion,
+    step_sizes: float | Callable[[], Iterator[Any]],
+    records: Counts,
+    averages: Collection[str] = (),
+    begins: Counts | None = None,
+    jit: Callable[..., Any] = jax.jit,
+) -> dict[str, Floats]:
+    """The risk at increasing ``records``, under "last" and under each average; inf on overflow.
+
+    Args:
+        recursion: The problem and the start.
+        step_sizes: One step size, or a function that yields them in arrays of length `BLOCK`.
+        records: The steps n at which to read.
+        averages: Of "polyak" (theta_0 to theta_(n-1)), "weighted" (theta_k has weight k) and
+            "tail" (theta_(m+1) to theta_n).
+        begins: Each record's m, which must not decrease.
+        jit: What compiles the kernel.
+
+    >>> from sgdsim.theory import quadratic_recursion
+    >>> risk_curves(quadratic_recursion(1.0, 0.0, start=4.0), 0.5, np.array([1, 2]))
+    {'last': array([2. , 0.5])}
+    """
+    if not (callable(step_sizes) or averages) and has_powers(recursion):
+        return {"last": _overflow_as_inf(_by_powers(recursion, step_sizes, records))}
+    opens = records if begins is None or "tail" not in averages else begins
+    stops = np.union1d(records, opens[opens > 0])
+    found = {name: np.zeros(len(records)) for name in ("last", *averages)}
+    window, bounds = Window(), set(opens.tolist())
+    with jax.enable_x64(True):
+        blocks = step_sizes() if callable(step_sizes) else _repeated(step_sizes)
+        for ends, (read, stretches) in _stops_of(recursion, blocks, stops, averages, jit):
+            rows = np.searchsorted(records, ends)
+            hits = records[rows] == ends
+            for name, values in read.items():
+                found[name][rows[hits]] = values[: len(ends)][hits]
+            if stretches is not None:
+                (cross, square), decay, reach = stretches
+                for i, end in enumerate(ends):
+                    parts = np.array([cross[i], square[i], decay[i], reach[i]])
+                    window.push(Stretch(Sum(*parts[:2]), *parts[2:]), end, end in bounds)
+                    if hits[i]:
+                        found["tail"][rows[i]] = window.since(opens[rows[i]]).total.square.sum()
+    n = records.astype(float)
+    weights = {"last": 1, "polyak": n, "weighted": n * (n + 1) / 2, "tail": n - opens}
+    return {name: _overflow_as_inf(sums / weights[name] ** 2) for name, sums in found.items()}
+
+
+def has_powers(recursion: Recursion) -> bool:
+    """Whether a constant step's last iterate costs only log(steps), and no compilation."""
+    return recursion.shared is None or len(recursion.start) <= _LARGEST_DENSE_POWER
+
+
+def _by_powers(recursion: Recursion, step_size: float, records: Counts) -> Floats:
+    """A step is r -> A r + b with A >= 0, so that repeated squaring cancels no digits."""
+    risks, linear = recursion.start, recursion._replace(noise=0.0)
+    times: Any = np.multiply if recursion.shared is None else np.matmul
+    if recursion.shared is None:
+        slope = linear.step(np.ones_like(risks), step_size)
+    else:
+        slope = np.array([linear.step(unit, step_size) for unit in np.eye(len(risks))]).T
+    powers = [(slope, recursion.step(np.zeros_like(risks), step_size))]
+    gaps, found = np.diff(records, prepend=0).tolist(), []
+    for _ in range(max(gaps).bit_length() - 1):
+        slope, shift = powers[-1]
+        # The cap keeps a mode with no risk at 0, where infinity would make it NaN.
+        powers.append((np.minimum(times(slope, slope), 1e308), times(slope, shift) + shift))
+    for gap in gaps:
+        for bit, (slope, shift) in enumerate(powers[: gap.bit_length()]):
+            if gap >> bit & 1:
+                risks = times(slope, risks) + shift
+        found.append(risks.sum())
+    return np.array(found)
+
+
+def _repeated(step_size: float) -> Iterator[Array]:
+    return itertools.repeat(jax.device_put(np.full(BLOCK, step_size, np.float64)))
+
+
+def _overflow_as_inf(risks: Floats) -> Floats:
+    return np.where(np.isnan(risks), np.inf, risks)
