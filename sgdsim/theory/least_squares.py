@@ -165,6 +165,33 @@ def least_squares_pflug_mean(
     return _on_quadratic(pflug_mean, design, noise_std, step_size)
 
 
+def least_squares_conditional_pflug_mean(
+    feature_cov: ArrayLike,
+    noise_std: float,
+    step_size: float,
+    start: ArrayLike,
+    *,
+    batch_size: int = 1,
+    feature_norms: ArrayLike | None = None,
+) -> float:
+    """E <g_1, g_2> from the fixed ``start`` eta = theta_0 - theta*, for any step size.
+
+    It is eta' H^2 (I - gamma H) eta - gamma Tr(H C), with C the noise covariance at eta.
+
+    >>> least_squares_conditional_pflug_mean(1.0, noise_std=0.0, step_size=0.25, start=[2.0])
+    1.0
+    """
+    design = design_of(feature_cov, batch_size, feature_norms, 0.0)
+    curvatures, norms = design.curvatures, design.squared_norms
+    rates = checks.number("step_size", step_size, above=0) * curvatures
+    start = checks.vector("start", start, len(curvatures))
+    squares = (start if design.basis is None else design.basis.T @ start) ** 2
+    own = curvatures * squares
+    misfit = own + own.sum() if norms is None else (norms - curvatures) * squares
+    variances = curvatures * (misfit + checks.number("noise_std", noise_std, at_least=0) ** 2)
+    return float((1 - rates) @ (curvatures * own) - rates @ variances / design.batch_size)
+
+
 def least_squares_risk(
     feature_cov: ArrayLike,
     noise_std: float,

@@ -40,6 +40,24 @@ def pflug_mean(
     return float(chain.own_moments().lagged @ chain.modes.variances)
 
 
+def gradient_autocovariance(
+    hessian: ArrayLike, noise_cov: ArrayLike, step_size: float, lag: int = 0
+) -> Floats:
+    """The stationary d x d matrix Gk = E g_(1+k) g_1' at lag k, for any noise law.
+
+    G0 = H Sigma H + C, G1 = (I - gamma H) G0 - C, and each further lag multiplies by I - gamma H.
+    The mean squared length of a step is gamma^2 Tr G0.
+
+    >>> gradient_autocovariance(1.0, 1.0, step_size=0.4, lag=2)
+    array([[-0.15]])
+    """
+    chain, lag = chain_of(hessian, noise_cov, step_size), checks.count("lag", lag, at_least=0)
+    moments, (rates, _) = chain.pair_moments(), chain.modes.pairs(chain.rates)
+    gains = (1 - rates) ** (lag - 1) * moments.lagged if lag else moments.gradient
+    matrix, basis = linear.dense(gains * chain.modes.noise), chain.modes.basis
+    return matrix if basis is None else basis @ matrix @ basis.T
+
+
 def pflug_effects(hessian: ArrayLike, noise_cov: ArrayLike, step_size: float) -> Effects:
     """Split Pflug's mean into Tr[H^2 (I - gamma H) Sigma] and -gamma Tr(H C).
 
