@@ -11,7 +11,14 @@ from sgdsim.claims.rows import Row
 from sgdsim.claims.verdict import Verdict
 
 # In the order in which their claims run.
-for _module in ("stationary_law",):
+for _module in (
+    "stationary_law",
+    "after_restart",
+    "coin_toss",
+    "waiting",
+    "other_noise",
+    "distance",
+):
     importlib.import_module(f"{__name__}.{_module}")
 
 __all__ = ["CLAIMS", "Claim", "Row", "Verdict", "claim", "run", "verify"]
