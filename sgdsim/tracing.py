@@ -7,7 +7,6 @@ from typing import Any, Generic, TypeVar
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from sgdsim import pytree
 from sgdsim.errors import InputError
@@ -97,31 +96,3 @@ def _constants(program: Any) -> Iterator[Any]:
 def _nested(equation: Any) -> list[Any]:
     values = (v if isinstance(v, tuple) else (v,) for v in equation.params.values())
     return [value for group in values for value in group if hasattr(value, "eqns")]
-
-
-def with_plain_products(function: Callable[..., T], *arguments: Any) -> T:
-    """``function(*arguments)``, with each inner product of vectors as a product and a sum.
-
-    Users write ``x @ theta``. Over a tile of chains XLA would transpose both and multiply many
-    one-row matrices, which is several times slower.
-    """
-    program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-
-    def plain(equation: Any) -> Any:
-        if equation.primitive.name != "dot_general":
-            return equation
-        inputs = [jax.ShapeDtypeStruct(v.aval.shape, v.aval.dtype) for v in equation.invars]
-        output = equation.outvars[0].aval
-        if output.shape or any(a.ndim != 1 or a.dtype != output.dtype for a in inputs):
-            return equation
-        (model,) = jax.make_jaxpr(_product_and_sum)(*inputs).eqns
-        return equation.replace(primitive=model.primitive, params=model.params)
-
-    inside = program.jaxpr.replace(eqns=[plain(equation) for equation in program.eqns])
-    outputs = jaxpr_as_fun(ClosedJaxpr(inside, program.consts))(*jax.tree.leaves(arguments))
-    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
-
-
-@jax.jit
-def _product_and_sum(first: jax.Array, second: jax.Array) -> jax.Array:
-    return (first * second).sum(dtype=first.dtype)

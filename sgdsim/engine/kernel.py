@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from sgdsim import pytree
+from sgdsim.engine.lanes import over_chains
 from sgdsim.engine.plan import Plan
 from sgdsim.engine.program import Outline, Program
 from sgdsim.noise import Block, Draw, Layout, Values
@@ -43,7 +44,9 @@ class Kernel(NamedTuple):
             return state, pytree.zeros_like(outline.totals)
 
         values = self._aside(outline.begin_layout, chains, jnp.int64(_BEGIN_STEP))
-        return Tile(chains, *jax.vmap(one, -1, (outline.axes, -1))(values, given))
+        return Tile(
+            chains, *over_chains(one, self.plan.width, True, (outline.varies, True))(values, given)
+        )
 
     def advance(self, tile: Tile, edges: Array) -> tuple[Tile, Tree]:
         """Run from step ``edges[0]``, with a reading at each later edge. -1 pads the edges."""
@@ -73,8 +76,10 @@ class Kernel(NamedTuple):
         """Take those steps of the block at ``first`` that lie in [low, high)."""
         outline, plan, program, key = self
         noise = Block(outline.step_layout, key, tile.chains, first, plan.block, plan.staged)
-        sample = jax.vmap(lambda values: program.sample(Draw(values, outline.dtype)), -1, -1)
-        step = jax.vmap(program.step, (outline.axes, -1, None), (outline.axes, -1))
+        sample = over_chains(lambda values: program.sample(Draw(values, outline.dtype)), plan.width)
+        step = over_chains(
+            program.step, plan.width, (outline.varies, True, False), (outline.varies, True)
+        )
 
         def one_step(offset: Array, carry: tuple[Tree, Tree]) -> tuple[Tree, Tree]:
             drawn = noise.stored(lambda: sample(noise.at(offset)))
@@ -102,7 +107,9 @@ class Kernel(NamedTuple):
             return self.program.observe(state, totals, steps, Draw(values, outline.dtype))
 
         values = self._aside(outline.observe_layout, tile.chains, _OBSERVE_STEP + 4 * steps)
-        observe = jax.vmap(one, (outline.axes, -1, -1), (outline.axes, -1))
+        observe = over_chains(
+            one, self.plan.width, (outline.varies, True, True), (outline.varies, True)
+        )
         state, reading = observe(tile.state, tile.totals, values)
         return tile._replace(state=state), reading
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from sgdsim.engine import lanes
 from sgdsim.noise import Draw, layout_of
 from sgdsim.pytree import Tree
 
@@ -51,43 +52,31 @@ class Outline:
         sizes = [leaf.size for leaf in jax.tree.leaves((self.sample, self.terms))]
         self.values = max(program.size, self.step_layout.slots, self.step_layout.shuffled, *sizes)
         """The size of the largest array that one chain handles at each step."""
-        self.axes = self._chain_axes(program, given, index)
-        """-1 for each leaf of the state, or None for a number that all chains share."""
+        self.varies = self._varying_state(program, given, index)
+        """For each leaf of the state, whether it differs between chains."""
 
-    def _chain_axes(self, program: Program, given: Tree, index: Any) -> Tree:
-        """Follow what vmap batches, until that stops spreading.
+    def _varying_state(self, program: Program, given: Tree, index: Any) -> Tree:
+        """Follow what depends on a chain's own values, until that stops spreading.
 
         Sharing a counter computes a schedule once a tile, and keeps a branch on it a branch.
         """
-        leaves, structure = jax.tree.flatten(self.state)
-        varies = [leaf.ndim > 0 for leaf in leaves]
 
-        @jax.custom_batching.custom_vmap
-        def note(*state: Array) -> tuple[Array, ...]:
-            return state
-
-        @note.def_vmap
-        def _(size: int, batched: list[bool], *state: Array) -> tuple[Any, Any]:
-            varies[:] = [old or new for old, new in zip(varies, batched, strict=True)]
-            return state, tuple(batched)
-
-        def turn(program: Program, index: Array, state: Tree, own: Tree) -> None:
+        def turn(program: Program, index: Array, state: Tree, own: Tree) -> tuple[Tree, ...]:
             given, sample, totals, values = own
-            note(*jax.tree.leaves(program.begin(Draw(values[0], self.dtype), given)))
-            state, _ = program.step(state, sample, index)
-            state, _ = program.observe(state, totals, index, Draw(values[1], self.dtype))
-            note(*jax.tree.leaves(state))
-
-        def for_two(leaf: Any, wanted: bool = True) -> Any:
-            return jax.ShapeDtypeStruct((*leaf.shape, 2), leaf.dtype) if wanted else leaf
+            first = program.begin(Draw(values[0], self.dtype), given)
+            stepped, _ = program.step(state, sample, index)
+            read, _ = program.observe(state, totals, index, Draw(values[1], self.dtype))
+            return first, stepped, read
 
         values = self.begin_layout.shapes(), self.observe_layout.shapes()
-        own = jax.tree.map(for_two, (given, self.sample, self.totals, values))
-        while True:
-            known = list(varies)
-            axes = jax.tree.unflatten(structure, [-1 if flag else None for flag in known])
-            if not all(known):
-                state = jax.tree.unflatten(structure, map(for_two, leaves, known))
-                jax.eval_shape(jax.vmap(turn, (None, None, axes, -1)), program, index, state, own)
-            if known == varies:
-                return axes
+        own = given, self.sample, self.totals, values
+        varies, known = jax.tree.map(lambda leaf: leaf.ndim > 0, self.state), None
+        while jax.tree.leaves(varies) != jax.tree.leaves(known) and not all(
+            jax.tree.leaves(varies)
+        ):
+            known = varies
+            found = lanes.varying(
+                turn, (False, False, known, True), program, index, self.state, own
+            )
+            varies = jax.tree.map(lambda *flags: any(flags), known, *found)
+        return varies

@@ -172,8 +172,8 @@ class Custom(Problem):
         return jax.tree.map(typed, drawn)
 
     def _number(self, function: Any, name: str, theta: Tree, *sample: Tree) -> Array:
-        value = tracing.with_plain_products(lambda *a: self._call(function, *a), theta, *sample)
-        if not isinstance(value, jax.Array | float | int) or jnp.ndim(value):
+        value = self._call(function, theta, *sample)
+        if not isinstance(value, jax.Array | np.number | float | int) or jnp.ndim(value):
             got = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
             raise InputError(
                 f"The problem's {name} must return one number, got {got}. Sum or average it, and "
