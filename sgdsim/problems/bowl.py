@@ -46,6 +46,10 @@ class Bowl(Problem):
     def centred(self) -> tuple[Self, Floats]:
         return self._replace(optimum=np.zeros_like(self.optimum)), self.optimum
 
+    def risk_recursion(self, start: Floats) -> theory.Recursion:
+        """The exact recursion of the risk from theta_0, or from rows of them equally likely."""
+        raise NotImplementedError
+
     def _second_moments(self, noise_cov: Floats, step_size: float, momentum: float) -> Formulas:
         """The stationary values that follow from the covariance of the gradient noise."""
         arguments = self.hessian, noise_cov, step_size, momentum

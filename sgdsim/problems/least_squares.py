@@ -122,6 +122,15 @@ class LeastSquares(Bowl):
             fits_float32=self._fits_float32(noise_cov, step_size, momentum, limit),
         )
 
+    def risk_recursion(self, start: Floats) -> theory.Recursion:
+        return theory.least_squares_recursion(
+            self.hessian,
+            self.noise_std,
+            start - self.optimum,
+            batch_size=self.batch_size,
+            feature_norms=self.feature_norms,
+        )
+
     def describe(self) -> dict[str, Any]:
         return super().describe() | {
             "feature_cov": self.hessian,

@@ -113,6 +113,10 @@ class Quadratic(Bowl):
             for f in formulas
         }
 
+    def risk_recursion(self, start: Floats) -> theory.Recursion:
+        noise_cov = self.noise_cov / self.batch_size
+        return theory.quadratic_recursion(self.hessian, noise_cov, start - self.optimum)
+
     def describe(self) -> dict[str, Any]:
         return super().describe() | {
             "hessian": self.hessian,

@@ -14,16 +14,21 @@ from sgdsim.engine.methods import Method, Optax
 from sgdsim.errors import InputError
 from sgdsim.noise import Draw
 from sgdsim.problems import Problem
+from sgdsim.schedules import Schedule
 
 Optimizer: TypeAlias = optax.GradientTransformation | optax.Schedule | Method | float
 
 
-def method_of(optimizer: Optimizer, problem: Problem) -> Method:
+def method_of(optimizer: Optimizer, problem: Problem, name: str = "optimizer") -> Method:
     """The method for an optax optimizer. A schedule or a number means plain SGD."""
     if isinstance(optimizer, Method):
         return optimizer
+    if isinstance(optimizer, Schedule):
+        # Its numbers stay data, so that other values share the kernel.
+        rate = optimizer.numbers["step_size"] if optimizer.name == "constant" else optimizer
+        return methods.sgd(rate)  # type: ignore[arg-type]
     if not (callable(optimizer) or hasattr(optimizer, "update")) and np.ndim(optimizer) == 0:
-        return methods.sgd(checks.number("optimizer, if it is a step size,", optimizer, above=0))
+        return methods.sgd(checks.number(f"{name}, if it is a step size,", optimizer, above=0))
     return built_method(lambda: optimizer, {}, problem)
 
 
@@ -59,6 +64,8 @@ def plain_sgd(method: Method) -> PlainSGD | None:
     """Recognise plain SGD from the program that its update traces to, however it was built."""
     if not isinstance(method, Optax):
         return None
+    if (rate := _rate_of(method)) is not None:
+        return PlainSGD(None if isinstance(rate, Schedule) else float(rate))
     vector = np.ones(2)
     with tracing.precise():
         try:
@@ -70,6 +77,30 @@ def plain_sgd(method: Method) -> PlainSGD | None:
         if any(map(pytree.is_key, leaves)) or not _only_scales(program):
             return None
         return PlainSGD(None if leaves else -float(method.update(vector, state, vector, 0.0)[0][0]))
+
+
+def schedule_of(method: Method) -> Schedule | None:
+    """The schedule of a method that is plain SGD on one of sgdsim's own."""
+    rate = _rate_of(method)
+    return rate if isinstance(rate, Schedule) else None
+
+
+def description(method: Method, plain: PlainSGD | None) -> str | None:
+    """A few words for an optimizer, or None: an optax optimizer does not know its own name."""
+    if not plain:
+        return None
+    if plain.constant is not None:
+        return f"SGD with step size {plain.constant:g}"
+    return f"SGD with {schedule_of(method) or 'a schedule'}"
+
+
+def _rate_of(method: Method) -> Any:
+    """The step size or schedule of plain SGD that sgdsim built itself, which needs no tracing."""
+    if not (isinstance(method, Optax) and method.make is optax.sgd):
+        return None
+    rate = method.numbers.get("learning_rate")
+    known = isinstance(rate, Schedule | float) and method.numbers.get("momentum") is None
+    return rate if known else None
 
 
 def _only_scales(program: Any) -> bool:

@@ -10,7 +10,7 @@ from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.problems import Problem
 from sgdsim.results import Labelled, Simulation
-from sgdsim.studies import common, optimizers, recording
+from sgdsim.studies import common, exact, optimizers, recording
 from sgdsim.studies.optimizers import Optimizer, PlainSGD
 from sgdsim.studies.statistics import Requests
 
@@ -77,12 +77,14 @@ def simulate(
         label="simulate" if progress else None,
     )
     found, diverged = watched.curves(ensemble.advance(watched.stops.tolist()), has_moment)
+    found = exact.with_exact(found, exact.exact_curves(problem, method, points, watched))
     arrays = {
         "step": Labelled(("step",), recorded),
         "diverged": Labelled(("step",), diverged),
         "final_iterates": common.by_chain(common.final_iterates(ensemble)),
     }
     settings = common.provenance(problem, ensemble, steps, seed) | {
+        "optimizer": optimizers.description(method, plain),
         "start": points if points.ndim == 1 else "a row for each chain",
         "risk": watched.risk,
         "tail_fraction": tail_fraction if "tail" in watched.averages else None,

@@ -1,0 +1,208 @@
+"""Risk curves from the exact recursion: by themselves, and beside simulated ones."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike, NDArray
+
+from sgdsim import checks, pytree, tracing
+from sgdsim.checks import Floats
+from sgdsim.engine import plan
+from sgdsim.engine.ensemble import MAX_STEPS
+from sgdsim.engine.methods import Method, Optax
+from sgdsim.errors import InputError, LimitError
+from sgdsim.noise import Draw
+from sgdsim.problems import Problem
+from sgdsim.problems.bowl import Bowl
+from sgdsim.results import Estimate, Labelled, storage
+from sgdsim.results.exact import ExactRisk, known
+from sgdsim.studies import common, optimizers, recording
+from sgdsim.studies.optimizers import Optimizer, PlainSGD
+from sgdsim.studies.recording import Recording
+from sgdsim.theory import Recursion, curves
+
+MAX_WORK = 10**12
+"""Updates of one mode in one call, which take some tens of minutes."""
+MAX_WINDOW_VALUES = 2**26
+
+
+def exact_risk(
+    problem: Problem,
+    schedule: Optimizer,
+    *,
+    steps: int = 10_000,
+    start: ArrayLike | None = None,
+    averages: str | Iterable[str] = (),
+    tail_fraction: float = 0.5,
+    records: int | Sequence[int] = 50,
+) -> ExactRisk:
+    """The expected excess risk of SGD along a run, with no sampling.
+
+    The result has the curves "excess_risk" = "bias" + "variance", "minimax_floor" and "step_size".
+    The bias is the risk without additive noise, and the variance is the risk from the optimum.
+    An average adds three such as "tail_excess_risk". A risk that overflows is infinite.
+
+    Args:
+        problem: A `Quadratic` or a `LeastSquares`.
+        schedule: An optax schedule, a step size, or any optimizer that is plain SGD.
+        steps: The length of the run.
+        start: theta_0, 0 by default; or rows of starts that are equally likely.
+        averages: Any of "polyak", "tail" and "weighted", as in `simulate`.
+        tail_fraction: The share of the steps so far that "tail" averages.
+        records: About how many log-spaced steps to record, or the steps themselves.
+
+    >>> import sgdsim
+    >>> exact_risk(sgdsim.Quadratic(1.0, 0.0), 0.5, start=[4.0], steps=3)["excess_risk"].value
+    array([2.   , 0.5  , 0.125])
+    """
+    recursion, settings = prepare(problem, start, steps)
+    recorded = recording.records_of(records, settings["steps"])
+    watched = Recording(problem, recorded, averages, tail_fraction)
+    for average in watched.averages:
+        checks.choice("averages, for an exact curve,", average, curves.AVERAGES)
+    method = optimizers.method_of(schedule, problem, "schedule")
+    plain = optimizers.plain_sgd(method)
+    if not plain:
+        raise InputError(
+            "schedule must be a step size, a schedule or plain SGD, got an optimizer that does "
+            "more than scale the gradient. It has no exact curve here: use sgdsim.simulate."
+        )
+    biases = _curves(recursion.bias(), method, plain, watched)
+    variances = _curves(recursion.variance(), method, plain, watched)
+    found = {}
+    for name in ("last", *watched.averages):
+        prefix = "" if name == "last" else f"{name}_"
+        found[watched.name_of(name)] = biases[name] + variances[name]
+        found |= {f"{prefix}bias": biases[name], f"{prefix}variance": variances[name]}
+    found["minimax_floor"] = recursion.minimax_floor(recorded)
+    found["step_size"] = _step_sizes_at(method, plain, recorded)
+    settings["schedule"] = optimizers.description(method, plain)
+    settings["tail_fraction"] = tail_fraction if "tail" in watched.averages else None
+    estimates = {name: known(values, ("step",)) for name, values in found.items()}
+    return ExactRisk(estimates, {"step": Labelled(("step",), recorded)}, settings)
+
+
+def exact_curves(
+    problem: Problem, method: Method, points: Floats, watched: Recording
+) -> dict[str, Floats]:
+    """The exact values of a simulation's risk curves, by name; empty where none are known.
+
+    ``points`` is the start, or a row for each chain. The numbers of ``method`` must be concrete.
+    """
+    if not (has_recursion(problem) and (plain := optimizers.plain_sgd(method))):
+        return {}
+    try:
+        found = _curves(problem.risk_recursion(points), method, plain, watched)  # type: ignore[attr-defined]
+    except LimitError:
+        return {}
+    return {watched.name_of(name): values for name, values in found.items()}
+
+
+def with_exact(found: Mapping[str, Estimate], exact: Mapping[str, Floats]) -> dict[str, Estimate]:
+    """The estimates, with the values of `exact_curves` attached."""
+    return {k: e.replace(exact=exact[k]) if k in exact else e for k, e in found.items()}
+
+
+def has_recursion(problem: Any) -> bool:
+    """Whether the problem has a recursion, and no subclass has since changed how it moves."""
+    if not isinstance(problem, Bowl):
+        return False
+    kind = type(problem)
+    owner = next(base for base in kind.__mro__ if "risk_recursion" in vars(base))
+    moves = ("sample", "loss", "gradient", "full_gradient", "excess_risk", "risk", "project")
+    return owner is not Bowl and all(getattr(kind, m) is getattr(owner, m) for m in moves)
+
+
+def prepare(problem: Any, start: Any, steps: Any) -> tuple[Recursion, dict[str, Any]]:
+    """Check what every exact study takes. Return the recursion, and the settings to keep."""
+    if not has_recursion(problem):
+        raise InputError(
+            "problem must be a sgdsim.Quadratic or a sgdsim.LeastSquares for an exact risk, got "
+            f"{type(problem).__name__}. Use sgdsim.simulate or sgdsim.sweep for other problems."
+        )
+    points = checks.array("start", pytree.flat(problem.start) if start is None else start)
+    points = common.start_of(problem, points, len(np.atleast_2d(points)))
+    return problem.risk_recursion(points), {
+        "problem": problem.describe(),
+        "steps": checks.count("steps", steps, at_most=MAX_STEPS),
+        "start": points if points.ndim == 1 else f"{len(points):,} rows",
+        "versions": storage.versions(),
+    }
+
+
+def check_work(steps: int, values: int) -> None:
+    """Refuse a recursion over so many ``values`` a step that it would run for hours."""
+    most = MAX_WORK // max(values, 100)  # a step has a cost of its own, however small it is
+    if steps > most:
+        raise LimitError(
+            f"steps must be at most {most:,} for an exact recursion over {values:,} values a step, "
+            f"got {steps:,}. Use fewer steps, dimensions or schedules."
+        )
+
+
+@functools.cache
+def compiled(function: Callable[..., Any], static_argnums: int | tuple[int, ...] = ()) -> Any:
+    """`jax.jit` with the settings of sgdsim's kernels."""
+    options = plan.compiler_options(plan.default_device().platform)
+    return jax.jit(function, static_argnums=static_argnums, compiler_options=options or None)
+
+
+def _curves(
+    recursion: Recursion, method: Any, plain: PlainSGD, watched: Recording
+) -> dict[str, Floats]:
+    averages = [name for name in watched.averages if name in curves.AVERAGES]
+    records, dim = watched.records, len(recursion.start)
+    if averages or plain.constant is None or not curves.has_powers(recursion):
+        check_work(int(records[-1]), dim)
+    if "tail" in averages:
+        name = 'the number of records, with the average "tail",'
+        checks.count(name, len(records), at_most=MAX_WINDOW_VALUES // dim)
+    sizes = functools.partial(_blocks, method) if plain.constant is None else plain.constant
+    with tracing.precise():
+        return curves.risk_curves(recursion, sizes, records, averages, watched.begins, compiled)
+
+
+def _blocks(method: Optax) -> Iterator[Array]:
+    """The step sizes of plain SGD, a block at a time."""
+    if schedule := optimizers.schedule_of(method):
+        return (compiled(_evaluate)(schedule, done) for done in itertools.count(0, curves.BLOCK))
+    return _scanned(method)
+
+
+def _evaluate(schedule: Any, done: Array) -> Array:
+    return schedule(done + jnp.arange(curves.BLOCK))
+
+
+def _scanned(method: Optax) -> Iterator[Array]:
+    """The optimizer's own state says where it is in its schedule, whatever it counts."""
+    # NumPy arrays have no weak types, which would compile the first block by itself.
+    state = jax.tree.map(np.asarray, method.init(np.ones(1), Draw(None, jnp.float64)))
+    while True:
+        state, sizes = compiled(_scan)(method, state)
+        yield sizes
+
+
+def _scan(method: Optax, state: Any) -> tuple[Any, Array]:
+    def step(state: Any, _: None) -> tuple[Any, Array]:
+        update, after = method.update(jnp.ones(1), state, jnp.ones(1), 0.0)
+        return pytree.cast_like(after, state), -update[0]
+
+    return jax.lax.scan(step, state, length=curves.BLOCK)
+
+
+def _step_sizes_at(method: Any, plain: PlainSGD, records: NDArray[np.int64]) -> Floats:
+    """The size of the step that follows each record, as in `simulate`."""
+    sizes = np.full(len(records), plain.constant or 0.0)
+    if plain.constant is None:
+        with tracing.precise():
+            edges = range(0, records[-1] + 1, curves.BLOCK)
+            for done, block in zip(edges, _blocks(method), strict=False):
+                rows = slice(*np.searchsorted(records, [done, done + curves.BLOCK]))
+                sizes[rows] = np.asarray(block)[records[rows] - done]
+    return sizes
