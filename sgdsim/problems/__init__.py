@@ -1,7 +1,24 @@
 """What is minimised. A problem is written for one chain and one sample."""
 
 from sgdsim.problems.base import Problem, StationaryLaw
+from sgdsim.problems.finite_sum import FiniteSum
+from sgdsim.problems.lasso import Lasso
 from sgdsim.problems.least_squares import LeastSquares
+from sgdsim.problems.logistic import Logistic
+from sgdsim.problems.projected import Projected
 from sgdsim.problems.quadratic import Quadratic
+from sgdsim.problems.svm import SVM
+from sgdsim.problems.uniformly_convex import UniformlyConvex
 
-__all__ = ["LeastSquares", "Problem", "Quadratic", "StationaryLaw"]
+__all__ = [
+    "SVM",
+    "FiniteSum",
+    "Lasso",
+    "LeastSquares",
+    "Logistic",
+    "Problem",
+    "Projected",
+    "Quadratic",
+    "StationaryLaw",
+    "UniformlyConvex",
+]

@@ -10,7 +10,11 @@ from jax import Array
 
 from sgdsim.checks import Floats
 from sgdsim.noise import Draw
+from sgdsim.problems import probing, solvers
 from sgdsim.pytree import Frozen, Tree
+
+if TYPE_CHECKING:
+    from sgdsim.theory.expansion import Expansion
 
 Formulas = Mapping[str, Callable[[], Any]]
 
@@ -93,6 +97,24 @@ class Problem(Frozen):
     def restart_formulas(self, step_size: float, previous_step_size: float, steps: int) -> Formulas:
         """The exact values of a restart, where there are any."""
         return {}
+
+    @property
+    def suggested_step_size(self) -> float:
+        """A stable first step size; by default 1 / (2 L), for samples of curvature L."""
+        return 0.5 / probing.sample_curvature(self)
+
+    @property
+    def roughness(self) -> str | None:
+        """Why the theory of smooth losses and independent samples fails here, if it does."""
+        return None
+
+    def expansion(self) -> "Expansion":
+        """The stationary law's coefficients in the step size, where they need no sampling."""
+        raise NotImplementedError
+
+    def objective(self) -> solvers.Objective:
+        """The risk up to a constant, in the form from which a constrained optimum is found."""
+        return solvers.differentiated(self.excess_risk, self.start)
 
     def centred(self) -> tuple[Self, Floats]:
         """The problem in theta - origin, which keeps digits near a far optimum, and the origin."""

@@ -1,0 +1,246 @@
+"""The mean loss over stored rows."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import ArrayLike
+
+from sgdsim import checks, pytree, theory
+from sgdsim.checks import Floats
+from sgdsim.errors import UnstableError
+from sgdsim.noise import Draw
+from sgdsim.problems import fitting
+from sgdsim.problems.base import StationaryLaw
+from sgdsim.problems.bowl import times
+from sgdsim.problems.linear_model import LOSSES, LinearModel
+from sgdsim.problems.local import no_unique_optimum
+from sgdsim.problems.solvers import Objective
+from sgdsim.pytree import static
+from sgdsim.theory import expansion, linear
+
+_BLOCK = 1024  # rows at a time, so that memory does not grow as rows * chains
+_CHEAP_ROWS = {"full_gradient": 64, "excess_risk": 320}  # for each sample of a batch
+
+
+class FiniteSum(LinearModel):
+    """f(theta) = mean_i loss(<x_i, theta>, y_i) + ridge |theta|^2 / 2 + l1 |theta|_1.
+
+    The optimum is found exactly; where there are many, it is one of them. SGD follows
+    subgradients of the hinge loss and of the L1 penalty.
+
+    Args:
+        features: A row x_i for each sample, dense or sparse. There is no intercept: add a column
+            of ones for one. At most 2,000 columns, 1e8 entries, and 2e10 for rows * columns^2.
+        labels: y_i. For the logistic and hinge losses, any two numbers or words; the one that
+            sorts first becomes -1, and the other +1.
+        loss: "squared" for (p - y)^2 / 2, "logistic" for log(1 + exp(-y p)), or "hinge" for
+            max(0, 1 - y p).
+        ridge: The weight of the quadratic penalty.
+        l1: The weight of the L1 penalty.
+        batch_size: How many rows a gradient averages.
+        sampling: "replacement" for independent rows, or "reshuffle" for epochs that each visit
+            every row once, in a new order.
+
+    >>> FiniteSum([[1.0, 0.0], [0.0, 1.0]], [3.0, 0.5], l1=0.5).optimum
+    array([2., 0.])
+    """
+
+    features: Floats
+    labels: Floats
+    ridge: float
+    l1: float
+    sampling: str = static()
+    minimum: float
+    """f(theta*)."""
+    _losses: Floats
+    """Each row's loss at the optimum."""
+    _slope: Floats
+    """The gradient of their mean."""
+    _factor: Floats | None
+    """R with R' R = E x x', through which a squared loss needs no pass over the rows."""
+    _flat: int
+    """The number of directions in which the optimum may be free to move."""
+
+    def __init__(
+        self,
+        features: ArrayLike,
+        labels: ArrayLike,
+        loss: str = "squared",
+        ridge: float = 0.0,
+        l1: float = 0.0,
+        batch_size: int = 1,
+        sampling: str = "replacement",
+    ) -> None:
+        self._set(
+            loss_name=checks.choice("loss", loss, LOSSES),
+            ridge=checks.number("ridge", ridge, at_least=0),
+            l1=checks.number("l1", l1, at_least=0),
+            batch_size=checks.count("batch_size", batch_size),
+            sampling=checks.choice("sampling", sampling, ("replacement", "reshuffle")),
+            features=fitting.features_of(features),
+        )
+        self._set(labels=fitting.labels_of(labels, len(self.features), loss))
+        table = self._table
+        optimum, factor = table.fit()
+        losses, slope = table.losses(optimum), table.slopes(optimum) @ self.features
+        slope /= len(losses)
+        # An L1 penalty pins the coordinates whose slope falls short of it.
+        loose = factor[:, np.abs(slope) >= self.l1 * (1 - 1e-9)]
+        flat = loose.shape[1] - (np.linalg.matrix_rank(loose) if loose.size else 0)
+        self._set(
+            optimum=optimum,
+            minimum=float(losses.mean() + self._penalties(np, optimum).sum()),
+            _losses=losses,
+            _slope=slope,
+            _factor=factor if loss == "squared" else None,
+            _flat=0 if self.ridge else len(optimum) if loss == "hinge" else int(flat),
+        )
+
+    @property
+    def _table(self) -> fitting.Table:
+        return fitting.Table(self.features, self.labels, self.loss_name, self.ridge, self.l1)
+
+    def sample(self, draw: Draw) -> tuple[Array, Array]:
+        choose = draw.integers if self.sampling == "replacement" else draw.shuffled
+        rows = choose(len(self.labels), self.batch_size)
+        return jnp.asarray(self.features)[rows], jnp.asarray(self.labels)[rows]
+
+    def loss(self, theta: Array, sample: tuple[Array, Array]) -> Array:
+        return super().loss(theta, sample) + jnp.sum(self._penalties(jnp, theta))
+
+    def gradient(self, theta: Array, sample: tuple[Array, Array]) -> Array:
+        return super().gradient(theta, sample) + self._penalty_gradient(theta)
+
+    def full_gradient(self, theta: Array) -> Array:
+        if self._factor is None:
+            slope = LOSSES[self.loss_name].slope
+            fit = self._mean(lambda x, y, _: times(x.T, slope(jnp, times(x, theta), y)))
+        else:
+            fit = self._slope + times(self._factor.T, times(self._factor, theta - self.optimum))
+        return fit + self._penalty_gradient(theta)
+
+    def excess_risk(self, theta: Array) -> Array:
+        if self._factor is None:
+            value = LOSSES[self.loss_name].value
+            fit = self._mean(lambda x, y, best: jnp.sum(value(jnp, times(x, theta), y) - best))
+        else:
+            offset = theta - self.optimum
+            image = times(self._factor, offset)
+            fit = pytree.inner(image, image) / 2 + pytree.inner(self._slope, offset)
+        return fit + jnp.sum(self._penalties(jnp, theta) - self._penalties(jnp, self.optimum))
+
+    def _penalties(self, xp: Any, theta: Any) -> Any:
+        return self.ridge * theta**2 / 2 + self.l1 * xp.abs(theta)
+
+    def _penalty_gradient(self, theta: Array) -> Array:
+        return self.ridge * theta + self.l1 * jnp.sign(theta)
+
+    def _mean(self, total: Callable[..., Array]) -> Array:
+        """A mean over rows, from ``total(features, labels, losses at the optimum)`` of blocks."""
+        columns = [jnp.asarray(column) for column in (self.features, self.labels, self._losses)]
+        blocks = (len(self.labels) - 1) // _BLOCK
+
+        def add(i: Array, so_far: Array) -> Array:
+            return so_far + total(
+                *(lax.dynamic_slice_in_dim(c, i * _BLOCK, _BLOCK) for c in columns)
+            )
+
+        last = total(*(column[blocks * _BLOCK :] for column in columns))
+        return (lax.fori_loop(0, blocks, add, last) if blocks else last) / len(self.labels)
+
+    def knows(self, method: str) -> bool:
+        dependent = self.sampling == "reshuffle" and method == "full_gradient"
+        return super().knows(method) and not dependent
+
+    def is_cheap(self, method: str) -> bool:
+        rows = len(self.labels if self._factor is None else self._factor)
+        return self.knows(method) and rows <= _CHEAP_ROWS.get(method, rows) * self.batch_size
+
+    @property
+    def suggested_step_size(self) -> float:
+        """With R^2 = E |x|^2: 1 / (2 R^2) for a squared loss, else 4 / R^2; less if unstable."""
+        size = float(self._table.squared_lengths().mean())
+        if self.loss_name == "squared":
+            return min(0.5 / (size + self.ridge), 0.9 * self._table.step_limit(self.batch_size))
+        return 1 / max(size / 4, 2 * self.ridge)
+
+    @property
+    def roughness(self) -> str | None:
+        if self.loss_name == "hinge" or self.l1:
+            return f"the {'hinge loss' if self.loss_name == 'hinge' else 'L1 penalty'} has a kink"
+        return "reshuffled rows are not independent" if self.sampling == "reshuffle" else None
+
+    def has_moment(self, order: int) -> bool | None:
+        return (self.loss_name != "squared" and not self.ridge) or None  # bounded gradients
+
+    @property
+    def has_stationary_law(self) -> bool:
+        return not self._flat
+
+    def stationary_law(self, step_size: float, momentum: float = 0.0) -> StationaryLaw:
+        self._require_unique()
+        bounded = self._bounded(step_size, momentum)
+        if self.loss_name == "hinge":  # the ridge is the least curvature anywhere
+            law = StationaryLaw(theory.mixing_time(self.ridge, step_size, momentum))
+        else:
+            law = self._table.local(self.optimum).law(step_size, momentum, self.batch_size)
+        asymptotic = {} if self.roughness else law.asymptotic
+        return dataclasses.replace(law, asymptotic=asymptotic, has_moment=lambda order: bounded)
+
+    def _require_unique(self) -> None:
+        if self._flat and self.loss_name == "hinge":
+            raise no_unique_optimum("the hinge loss has no curvature")
+        if self._flat:
+            raise no_unique_optimum(
+                f"the features are rank deficient (by {self._flat} of {self.dim} columns)"
+            )
+
+    def _bounded(self, step_size: float, momentum: float) -> bool | None:
+        """True where the iterates stay bounded. It refuses a step size known to be unstable."""
+        table = self._table
+        if self.loss_name != "squared":
+            if self.ridge:
+                linear.stable_step(np.array([self.ridge]), step_size, momentum)
+            return True
+        if not momentum and step_size * (table.squared_lengths().max() + self.ridge) < 2:
+            return True  # no step expands
+        if self.sampling == "replacement":
+            if not momentum and step_size > (limit := table.step_limit(self.batch_size)):
+                raise UnstableError(
+                    f"step_size is {step_size:g}, but the expected risk on these rows diverges "
+                    f"from about {limit:.4g} on. Use a smaller step_size."
+                )
+            linear.stable_step(checks.spectrum(table.hessian(self.optimum)), step_size, momentum)
+        return None
+
+    def objective(self) -> Objective:
+        return self._table.objective()
+
+    def expansion(self) -> expansion.Expansion:
+        self._require_unique()
+        value, ridge = LOSSES[self.loss_name].value, self.ridge
+
+        def loss(theta: Array, row: tuple[Array, Array]) -> Array:
+            # Unlike in the kernel, a dot is best: over all rows it becomes one matrix product.
+            return value(jnp, row[0] @ theta, row[1]) + ridge * (theta @ theta) / 2
+
+        rows = self.features, self.labels
+        return expansion.stationary_expansion(loss, self.optimum, rows).batched(self.batch_size)
+
+    def describe(self) -> dict[str, Any]:
+        digest = hashlib.sha256(self.features.data)
+        digest.update(self.labels.data)
+        return super().describe() | {
+            "rows": len(self.labels),
+            "checksum": digest.hexdigest()[:16],
+            "loss": self.loss_name,
+            "ridge": self.ridge,
+            "l1": self.l1,
+            "batch_size": self.batch_size,
+            "sampling": self.sampling,
+        }

@@ -1,0 +1,67 @@
+"""Samples of any problem outside a run, and the curvature that they show."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from sgdsim import pytree, tracing
+from sgdsim.errors import InputError
+from sgdsim.noise import Draw, Layout, Values, layout_of
+from sgdsim.pytree import Tree
+
+if TYPE_CHECKING:
+    from sgdsim.problems.base import Problem
+
+
+def layout(problem: "Problem") -> Layout:
+    """What one sample of a problem draws."""
+    with tracing.precise():
+        return layout_of(lambda draw: problem.sample(draw), jnp.float64)[0]
+
+
+def sampler(problem: "Problem", seed: int) -> Callable[[int], Tree]:
+    """A function that gives so many fresh, independent samples, stacked on the first axis."""
+    random, wanted = np.random.default_rng(seed), layout(problem)
+    compiled = jax.jit(jax.vmap(lambda p, row: p.sample(Draw(row, jnp.float64)), (None, 0)))
+
+    def samples(count: int) -> Tree:
+        values = Values(
+            random.standard_normal((count, wanted.normals), np.float32),
+            random.integers(2**32, size=(count, wanted.words), dtype=np.uint32),
+            random.integers(wanted.epoch or 1, size=(count, wanted.shuffled), dtype=np.uint32),
+        )
+        with tracing.precise():
+            return jax.tree.map(np.asarray, compiled(problem, values))
+
+    return samples
+
+
+def sample_curvature(problem: "Problem") -> float:
+    """E L^2 / E L, where L is the norm of one sample's Hessian at the start."""
+    like = problem.start
+    start = pytree.flat(like)
+    guess = np.random.default_rng(0).standard_normal(len(start))
+
+    def norm(problem: "Problem", sample: Tree) -> Array:
+        def gradient(vector: Array) -> Array:
+            return pytree.ravel(problem.gradient(pytree.unravel(vector, like), sample))
+
+        def multiply(_: Array, vector: Array) -> Array:
+            unit = vector / jnp.maximum(jnp.linalg.norm(vector), 1e-300)
+            return jax.jvp(gradient, (start,), (unit,))[1]
+
+        return jnp.linalg.norm(lax.fori_loop(0, 20, multiply, guess))
+
+    samples = sampler(problem, 0)(int(np.clip(2**20 // len(start), 16, 1024)))
+    with tracing.precise():
+        norms = np.asarray(jax.jit(jax.vmap(norm, (None, 0)))(problem, samples))
+    if not 0 < norms.sum() < np.inf:
+        raise InputError(
+            f"The loss has curvature {norms.mean():g} at the start, which suggests no step size. "
+            "Give a step size of your own."
+        )
+    return float(norms @ norms / norms.sum())

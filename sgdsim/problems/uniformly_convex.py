@@ -1,0 +1,132 @@
+"""A power of the norm, which is flatter than any quadratic at its optimum."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from sgdsim import checks, pytree
+from sgdsim.checks import Floats
+from sgdsim.noise import Draw
+from sgdsim.problems.base import Problem, StationaryLaw
+from sgdsim.problems.quadratic import Quadratic
+from sgdsim.theory.expansion import Expansion, quadratic_expansion
+
+MAX_DIM = 10**6
+
+
+class UniformlyConvex(Problem):
+    """f(theta) = |theta|^rho / rho, with independent noise added to each entry of the gradient.
+
+    Args:
+        dim: The number of parameters; by default that of ``start``, or 20.
+        exponent: rho, at least 2.
+        noise_std: The standard deviation of each entry of one sample's noise.
+        start: Where runs start; by default ``numpy.random.default_rng(0).standard_normal(dim)``.
+        batch_size: How many samples a gradient averages.
+        noise: The law of the noise, as for `Quadratic`.
+        degrees_of_freedom: Of Student's law.
+
+    >>> float(UniformlyConvex(exponent=3, start=[3.0]).excess_risk(jnp.array([3.0])))
+    9.0
+    """
+
+    optimum: Floats
+    exponent: float
+    noise_std: float
+    _start: Floats
+    _quadratic: Quadratic
+    """The case rho = 2, which has the same noise."""
+
+    def __init__(
+        self,
+        dim: int | None = None,
+        exponent: float = 2.5,
+        noise_std: float = 1.0,
+        start: ArrayLike | None = None,
+        batch_size: int = 1,
+        *,
+        noise: str = "gaussian",
+        degrees_of_freedom: float | None = None,
+    ) -> None:
+        if dim is None:
+            dim = 20 if start is None else checks.array("start", start).size
+        dim = checks.count("dim", dim, at_most=MAX_DIM)
+        noise_std = checks.number("noise_std", noise_std, at_least=0)
+        start = np.random.default_rng(0).standard_normal(dim) if start is None else start
+        self._set(
+            optimum=np.zeros(dim),
+            exponent=checks.number("exponent", exponent, at_least=2),
+            noise_std=noise_std,
+            _start=checks.vector("start", start, dim),
+            _quadratic=Quadratic(
+                np.ones(dim),
+                noise_std**2,
+                noise=noise,
+                degrees_of_freedom=degrees_of_freedom,
+                batch_size=batch_size,
+            ),
+        )
+
+    @property
+    def start(self) -> Floats:
+        return self._start
+
+    @property
+    def batch_size(self) -> int:
+        """How many samples a gradient averages."""
+        return self._quadratic.batch_size
+
+    def sample(self, draw: Draw) -> Array:
+        return self._quadratic.sample(draw)
+
+    def loss(self, theta: Array, sample: Array) -> Array:
+        return self.excess_risk(theta) + pytree.inner(sample, theta)
+
+    def gradient(self, theta: Array, sample: Array) -> Array:
+        return self.full_gradient(theta) + sample
+
+    def full_gradient(self, theta: Array) -> Array:
+        # The floor keeps derivatives of the power finite at 0.
+        square = jnp.maximum(pytree.inner(theta, theta), jnp.finfo(theta.dtype).tiny)
+        return square ** (self.exponent / 2 - 1) * theta
+
+    def excess_risk(self, theta: Array) -> Array:
+        return pytree.inner(theta, self.full_gradient(theta)) / self.exponent
+
+    @property
+    def suggested_step_size(self) -> float:
+        """1 / (4 f'') at the start, or where the gradient matches the noise if that is further."""
+        noisy = (self.noise_std * math.sqrt(self.dim)) ** (1 / (self.exponent - 1))
+        radius = max(float(np.linalg.norm(self._start)), noisy) or 1.0
+        return 1 / (4 * (self.exponent - 1) * radius ** (self.exponent - 2))
+
+    def has_moment(self, order: int) -> bool | None:
+        return self._quadratic.has_moment(order) and None  # a far iterate overshoots without bound
+
+    def stationary_law(self, step_size: float, momentum: float = 0.0) -> StationaryLaw:
+        if self.exponent == 2:
+            return self._quadratic.stationary_law(step_size, momentum)
+        heat = step_size / (1 - momentum) * self.noise_std**2 / (2 * self.batch_size)
+        return StationaryLaw(
+            spread=heat ** (1 / self.exponent),
+            asymptotic={"excess_risk": lambda: heat * self.dim / self.exponent},
+            has_moment=self.has_moment,
+        )
+
+    def expansion(self) -> Expansion:
+        curvatures = np.full(self.dim, float(self.exponent == 2))
+        return quadratic_expansion(curvatures, self._quadratic.noise_cov).batched(self.batch_size)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {
+            "exponent": self.exponent,
+            "noise_std": self.noise_std,
+            "start": self._start,
+            "batch_size": self.batch_size,
+            "noise": self._quadratic.noise.name,
+            "degrees_of_freedom": self._quadratic.noise.degrees_of_freedom,
+        }

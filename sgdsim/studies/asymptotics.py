@@ -1,0 +1,173 @@
+"""The stationary law of a smooth problem, for small step sizes."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from sgdsim import checks, pytree
+from sgdsim.checks import Floats
+from sgdsim.errors import InputError, LimitError
+from sgdsim.problems import LeastSquares, Problem, Projected, Quadratic, probing
+from sgdsim.pytree import Tree
+from sgdsim.studies import common
+from sgdsim.theory import expansion
+from sgdsim.theory.expansion import Derivatives, Expansion
+
+MAX_VALUES = 10**9
+"""The most random values that all samples together may draw."""
+
+_GROUPS = 16
+_SAMPLED_WORK = 2e9  # a user's loss is seldom a matrix product, so it gets less than stored rows
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Asymptotics:
+    """Coefficients in the step size gamma, which describe the limit and no given gamma exactly.
+
+    Pflug's stationary mean is first_order gamma + second_order gamma^2 + O(gamma^3), and the mean
+    of theta is theta* + bias gamma + O(gamma^2). Standard errors are 0 where nothing was sampled.
+    """
+
+    first_order: float
+    second_order: float | None
+    """None where samples * dim^3 is past the limit."""
+    bias: Floats
+    first_order_stderr: float
+    second_order_stderr: float | None
+    bias_stderr: Floats
+    samples: int
+
+    def pflug_mean(self, step_size: float) -> float:
+        """The expansion at a step size, to the highest order that is known."""
+        step_size = checks.number("step_size", step_size, above=0)
+        return step_size * (self.first_order + step_size * (self.second_order or 0.0))
+
+    def __repr__(self) -> str:
+        def line(name: str, term: str) -> str:
+            value, error = getattr(self, name), getattr(self, f"{name}_stderr")
+            if value is None:
+                return f"  {name:<13} {term:<26} not computed: samples * dim^3 is past the limit"
+            text = _shown(value, 6) + (f" ± {_shown(error, 2)}" if self.samples else "")
+            return f"  {name:<13} {term:<26} {text}"
+
+        source = f"from {self.samples:,} samples" if self.samples else "with no sampling error"
+        lines = (
+            f"Asymptotic coefficients as the step size tends to 0, {source}",
+            line("first_order", "Pflug's mean, per step"),
+            line("second_order", "Pflug's mean, per step^2"),
+            line("bias", "E theta - theta*, per step"),
+        )
+        return "\n".join(lines)
+
+
+def asymptotics(problem: Problem, *, samples: int = 65_536, seed: int = 0) -> Asymptotics:
+    """Expand the stationary law of constant-step SGD in the step size.
+
+    The first-order coefficient of Pflug's mean is -Tr f''(theta*) C(theta*) / 2, where C is the
+    covariance of a batch's gradient; `sgdsim.theory.expansion` has the others. Built-in problems
+    use closed forms or sums over their rows. Any other is sampled and differentiated, and needs a
+    known optimum, at most 1,000 parameters, and a loss with four derivatives.
+
+    Args:
+        problem: What is minimised.
+        samples: How many to draw, where any are needed.
+        seed: Of those samples.
+
+    >>> import sgdsim
+    >>> found = asymptotics(sgdsim.Quadratic(hessian=2.0, noise_cov=1.0))
+    >>> found.first_order, found.second_order
+    (-1.0, -1.0)
+    """
+    _, _, seed = common.sizes(problem, 1, 1, seed)
+    samples = checks.count("samples", samples, at_least=64 * _GROUPS)
+    if problem.roughness:
+        raise _refusal(problem.roughness)
+    problem = problem.problem if isinstance(problem, Projected) else problem
+    if problem.optimum is None:
+        raise InputError("asymptotics expands about the optimum; give the problem its optimum.")
+    checks.count("the number of parameters", problem.dim, at_most=expansion.MAX_DIM)
+    known = _unsampled(problem)
+    if known is not None:
+        error = None if known.second_order is None else 0.0
+        return Asymptotics(*known[:3], 0.0, error, np.zeros(problem.dim), 0)
+    groups = _sampled(problem, samples // _GROUPS, seed)
+    columns = list(zip(*groups, strict=True))[:3]
+    means, errors = zip(*map(_mean_and_error, columns), strict=True)
+    return Asymptotics(*means, *errors, samples // _GROUPS * _GROUPS)  # type: ignore[call-arg]
+
+
+def _unsampled(problem: Problem) -> Expansion | None:
+    if isinstance(problem, Quadratic):
+        single = expansion.quadratic_expansion(problem.hessian, problem.noise_cov)
+        return single.batched(problem.batch_size)
+    if isinstance(problem, LeastSquares):
+        # Here S = sigma^2 I / 2, and Cov(x x' eta) follows from the features' fourth moments.
+        curvatures, norms = checks.spectrum(problem.hessian), problem.feature_norms
+        scatter = curvatures + curvatures.sum() if norms is None else norms**2 - curvatures
+        variance = problem.noise_std**2
+        growth = float(variance / 2 * curvatures**2 @ scatter)
+        single = expansion.quadratic_expansion(problem.hessian, variance * problem.hessian, growth)
+        return single.batched(problem.batch_size)
+    return problem.expansion() if problem.knows("expansion") else None
+
+
+def _sampled(problem: Problem, count: int, seed: int) -> list[Expansion]:
+    """The coefficients on independent groups of samples. A sample is a whole batch."""
+    layout = probing.layout(problem)
+    if layout.shuffled:
+        raise _refusal("reshuffled rows are not independent")
+    if _GROUPS * count * max(layout.slots, problem.dim**2 / 20) > MAX_VALUES:
+        raise LimitError(
+            f"samples is {_GROUPS * count:,}, each of {layout.slots:,} random values in dimension "
+            f"{problem.dim:,}; the limits are {MAX_VALUES:.0e} values and {20 * MAX_VALUES:.0e} "
+            "for samples * dim^2. Use fewer samples."
+        )
+    derivatives, draw = Derivatives(problem.loss, problem.optimum), probing.sampler(problem, seed)
+    affordable = _GROUPS * count * problem.dim**3 <= _SAMPLED_WORK
+    groups, slopes = [], []
+    for _ in range(_GROUPS):
+        rows = draw(count)
+        slopes.append(_probe(derivatives, rows))
+        groups.append(derivatives.expansion(rows, second_order=affordable))
+    slope, square = np.mean(slopes, axis=0)
+    if np.any(np.abs(slope) > 7 * np.sqrt(square / (_GROUPS * count)) + 1e-9):
+        raise InputError(
+            f"The mean gradient at the problem's optimum {_shown(pytree.flat(problem.optimum), 4)} "
+            f"is {_shown(slope, 2)}, not 0. Correct the optimum, which must be unconstrained."
+        )
+    return groups
+
+
+def _probe(derivatives: Derivatives, rows: Tree) -> tuple[Floats, Floats]:
+    """The gradient's mean and mean square at the optimum. It refuses a gradient that jumps."""
+    optimum = derivatives.optimum
+    slope, hessian, noise = derivatives.moments(optimum, rows)
+    reach = min(np.sqrt(np.trace(noise)) / (np.abs(np.trace(hessian)) or 1.0), 1.0) / 100
+    step = reach * np.cos(np.arange(len(optimum))) / np.sqrt(len(optimum))
+    ahead, behind = (derivatives.moments(optimum + side * step, rows) for side in (1, -1))
+    # Differentiation is blind to a kink, but Simpson's rule across it misses the jump.
+    change = ahead[0] - behind[0]
+    smooth = (ahead[1] + 4 * hessian + behind[1]) @ step / 3
+    rounding = 1e-12 * (np.sqrt(np.trace(noise)) + np.linalg.norm(hessian @ optimum))
+    if np.linalg.norm(change - smooth) > 0.02 * np.linalg.norm(change) + rounding:
+        raise _refusal("the loss has a kink near the optimum, where its gradient jumps")
+    return slope, np.diag(noise)
+
+
+def _refusal(cause: str) -> InputError:
+    return InputError(
+        f"asymptotics needs a smooth loss on independent samples, but {cause}. "
+        "Use sgdsim.stationary to simulate the law instead."
+    )
+
+
+def _mean_and_error(values: tuple[Any, ...]) -> tuple[Any, Any]:
+    if values[0] is None:
+        return None, None
+    return np.mean(values, axis=0), np.std(values, axis=0, ddof=1) / np.sqrt(len(values))
+
+
+def _shown(value: Any, digits: int) -> str:
+    style: Any = {"float_kind": lambda x: f"{x + 0.0:.{digits}g}"}
+    return np.array2string(np.asarray(value), 999, threshold=6, edgeitems=2, formatter=style)
