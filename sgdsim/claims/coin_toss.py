@@ -24,7 +24,7 @@ _FEWEST_CHAINS, _MOST_CHAINS = 8192, 2**17
 # In coordinate-steps of one simulated cell.
 _USUAL_WORK = 1e8
 _MAX_WORK = 2e9
-_STEPS_FOR_A_START = 10
+_STEPS_FOR_A_START = 20
 
 
 class _Cell(NamedTuple):
@@ -66,6 +66,11 @@ class _Cell(NamedTuple):
         """P(S_n <= 0) if S_n were normal, with its exact mean and variance."""
         deviation = math.sqrt(self.formula(theory.statistic_variance))
         return NormalDist().cdf(-self.formula(theory.statistic_mean) / deviation)
+
+    @property
+    def normal_error(self) -> float:
+        """Twice the error of `normal` on one noisy mode, where S_n is furthest from normal."""
+        return 0.1 / 10 ** (self.decade / 2)
 
 
 def _unit(matrices: Matrices) -> float:
@@ -112,8 +117,8 @@ def coin_toss(trial: Trial) -> Evidence:
             solved = solved and fires.exact is not None
             if solved:
                 row = equal(cell.label, fires, fires.exact)
-            else:  # twice the error on one noisy mode, where S_n is least normal
-                row = equal(cell.label, fires, cell.normal(), 0.1 / 10 ** (cell.decade / 2))
+            else:
+                row = equal(cell.label, fires, cell.normal(), within=cell.normal_error)
             yield row
             coin = wrong(equal("still 1/2", fires, 0.5))
             if exponent >= 2 and can_reject(coin, row.low):

@@ -19,7 +19,7 @@ from sgdsim.studies.stationary import stationary
 
 # In coordinate-steps of one run.
 _USUAL_WORK = 1e9
-_MAX_WORK = 2e10
+_MAX_WORK = 6e9
 _FEWEST_CHAINS, _USUAL_CHAINS = 512, 8192
 # The same statistics for every claim, so that they share kernels.
 _STATISTICS = ("pflug_mean", "pflug_variance")
