@@ -80,7 +80,7 @@ class ExactRisk(Result):
 class _Chosen(Result):
     """A result that ends in a schedule."""
 
-    kind = "tune"
+    kind = "tune"  # every class needs one; `Tuning` takes this one over
     _schedule: Callable[[Any], Any] | None = None
     _rebuild = "family(**result.best)"
 
@@ -148,6 +148,7 @@ class Tuning(_Chosen):
             ax.axhline(floor, **_FLOOR)  # type: ignore[arg-type]
         if x.min() >= 0 and x.max() > 10 * (least := x[x > 0].min(initial=np.inf)):
             ax.set_xscale("log") if x.min() else ax.set_xscale("symlog", linthresh=least)
+            ax.set_xlim(x.min() / 1.3 or -least / 3, x.max() * 1.3)
         _log_scale(ax, "y", _drawable(lines))
         if self.risk and ax.get_ylim()[1] > 1e6 * self.risk:  # unstable cells would squash the rest
             ax.set_ylim(min(self.risk, floor or self.risk) / 2, 1e6 * self.risk)
@@ -185,6 +186,6 @@ class BestSchedule(_Chosen):
     def _draw(self, ax: "Axes") -> None:
         steps = np.arange(1, len(self.step_sizes) + 1)
         ax.plot(steps, self.step_sizes, color=plots.colour(0), linewidth=1.5)
-        ax.set(xscale="log", xlabel="step", ylabel="step size")
+        ax.set(xlabel="step", ylabel="step size")
         _log_scale(ax, "y", self.step_sizes)
         ax.set_title(self.title().splitlines()[1], fontsize="medium")

@@ -66,7 +66,12 @@ def best_schedule(
 
 def _decaying(steps: Any, initial: Any, offset: Any, power: Any) -> Callable[[Any], Array]:
     """A family that holds constant steps, linear decay and 1 / n, and their products."""
-    return lambda count: initial / (1 + count / (offset * steps)) * (1 - count / steps) ** power
+
+    def schedule(count: Any) -> Array:
+        # It stops short of 0, where a step's logarithm would have no gradient to move it by.
+        return initial / (1 + count / (offset * steps)) * (1 - 0.97 * count / steps) ** power
+
+    return schedule
 
 
 def _first_guess(recursion: Recursion, horizon: Horizon) -> Floats:

@@ -1,31 +1,31 @@
 """Risk curves from the exact recursion: by themselves, and beside simulated ones."""
 
+import contextlib
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sgdsim import checks, pytree, tracing
 from sgdsim.checks import Floats
 from sgdsim.engine import plan
 from sgdsim.engine.ensemble import MAX_STEPS
-from sgdsim.engine.methods import Method, Optax
+from sgdsim.engine.methods import Method
 from sgdsim.errors import InputError, LimitError
-from sgdsim.noise import Draw
 from sgdsim.problems import Problem
 from sgdsim.problems.bowl import Bowl
 from sgdsim.results import Estimate, Labelled, storage
 from sgdsim.results.exact import ExactRisk, known
-from sgdsim.studies import common, optimizers, recording
+from sgdsim.studies import common, optimizers, recording, step_sizes
 from sgdsim.studies.optimizers import Optimizer, PlainSGD
 from sgdsim.studies.recording import Recording
-from sgdsim.theory import Recursion, curves
+from sgdsim.studies.step_sizes import compiled
+from sgdsim.theory import Recursion, curves, powers
 
 MAX_WORK = 10**12
 """Updates of one mode in one call, which take some tens of minutes."""
@@ -81,7 +81,7 @@ def exact_risk(
         found[watched.name_of(name)] = biases[name] + variances[name]
         found |= {f"{prefix}bias": biases[name], f"{prefix}variance": variances[name]}
     found["minimax_floor"] = recursion.minimax_floor(recorded)
-    found["step_size"] = _step_sizes_at(method, plain, recorded)
+    found["step_size"] = step_sizes.at_records(method, plain, recorded)
     settings["schedule"] = optimizers.description(method, plain)
     settings["tail_fraction"] = tail_fraction if "tail" in watched.averages else None
     estimates = {name: known(values, ("step",)) for name, values in found.items()}
@@ -89,7 +89,7 @@ def exact_risk(
 
 
 def exact_curves(
-    problem: Problem, method: Method, points: Floats, watched: Recording
+    problem: Problem, method: Method, points: Floats, watched: Recording, jit: Any = compiled
 ) -> dict[str, Floats]:
     """The exact values of a simulation's risk curves, by name; empty where none are known.
 
@@ -98,10 +98,40 @@ def exact_curves(
     if not (has_recursion(problem) and (plain := optimizers.plain_sgd(method))):
         return {}
     try:
-        found = _curves(problem.risk_recursion(points), method, plain, watched)  # type: ignore[attr-defined]
+        found = _curves(problem.risk_recursion(points), method, plain, watched, jit)  # type: ignore[attr-defined]
     except LimitError:
         return {}
     return {watched.name_of(name): values for name, values in found.items()}
+
+
+@contextlib.contextmanager
+def in_background(
+    problem: Problem, method: Method, points: Floats, watched: Recording
+) -> Iterator[Future[dict[str, Floats]]]:
+    """`exact_curves` on a thread, so that it compiles and runs while the chains do.
+
+    Leaving the block, as on Ctrl-C, stops the thread at its next call of the kernel.
+    """
+    left, device = threading.Event(), plan.default_device()
+
+    def jit(function: Any, **options: Any) -> Any:
+        def call(*arguments: Any) -> Any:
+            if left.is_set():
+                raise CancelledError
+            return compiled(function, **options)(*arguments)
+
+        return call
+
+    def work() -> dict[str, Floats]:
+        with jax.default_device(device):
+            return exact_curves(problem, method, points, watched, jit)
+
+    pool = ThreadPoolExecutor(1)
+    try:
+        yield pool.submit(work)
+    finally:
+        left.set()
+        pool.shutdown(wait=False)
 
 
 def with_exact(found: Mapping[str, Estimate], exact: Mapping[str, Floats]) -> dict[str, Estimate]:
@@ -146,63 +176,18 @@ def check_work(steps: int, values: int) -> None:
         )
 
 
-@functools.cache
-def compiled(function: Callable[..., Any], static_argnums: int | tuple[int, ...] = ()) -> Any:
-    """`jax.jit` with the settings of sgdsim's kernels."""
-    options = plan.compiler_options(plan.default_device().platform)
-    return jax.jit(function, static_argnums=static_argnums, compiler_options=options or None)
-
-
 def _curves(
-    recursion: Recursion, method: Any, plain: PlainSGD, watched: Recording
+    recursion: Recursion, method: Any, plain: PlainSGD, watched: Recording, jit: Any = compiled
 ) -> dict[str, Floats]:
     averages = [name for name in watched.averages if name in curves.AVERAGES]
     records, dim = watched.records, len(recursion.start)
-    if averages or plain.constant is None or not curves.has_powers(recursion):
+    if averages or plain.constant is None or not powers.has_powers(recursion):
         check_work(int(records[-1]), dim)
     if "tail" in averages:
         name = 'the number of records, with the average "tail",'
         checks.count(name, len(records), at_most=MAX_WINDOW_VALUES // dim)
-    sizes = functools.partial(_blocks, method) if plain.constant is None else plain.constant
+    sizes = (
+        functools.partial(step_sizes.blocks, method) if plain.constant is None else plain.constant
+    )
     with tracing.precise():
-        return curves.risk_curves(recursion, sizes, records, averages, watched.begins, compiled)
-
-
-def _blocks(method: Optax) -> Iterator[Array]:
-    """The step sizes of plain SGD, a block at a time."""
-    if schedule := optimizers.schedule_of(method):
-        return (compiled(_evaluate)(schedule, done) for done in itertools.count(0, curves.BLOCK))
-    return _scanned(method)
-
-
-def _evaluate(schedule: Any, done: Array) -> Array:
-    return schedule(done + jnp.arange(curves.BLOCK))
-
-
-def _scanned(method: Optax) -> Iterator[Array]:
-    """The optimizer's own state says where it is in its schedule, whatever it counts."""
-    # NumPy arrays have no weak types, which would compile the first block by itself.
-    state = jax.tree.map(np.asarray, method.init(np.ones(1), Draw(None, jnp.float64)))
-    while True:
-        state, sizes = compiled(_scan)(method, state)
-        yield sizes
-
-
-def _scan(method: Optax, state: Any) -> tuple[Any, Array]:
-    def step(state: Any, _: None) -> tuple[Any, Array]:
-        update, after = method.update(jnp.ones(1), state, jnp.ones(1), 0.0)
-        return pytree.cast_like(after, state), -update[0]
-
-    return jax.lax.scan(step, state, length=curves.BLOCK)
-
-
-def _step_sizes_at(method: Any, plain: PlainSGD, records: NDArray[np.int64]) -> Floats:
-    """The size of the step that follows each record, as in `simulate`."""
-    sizes = np.full(len(records), plain.constant or 0.0)
-    if plain.constant is None:
-        with tracing.precise():
-            edges = range(0, records[-1] + 1, curves.BLOCK)
-            for done, block in zip(edges, _blocks(method), strict=False):
-                rows = slice(*np.searchsorted(records, [done, done + curves.BLOCK]))
-                sizes[rows] = np.asarray(block)[records[rows] - done]
-    return sizes
+        return curves.risk_curves(recursion, sizes, records, averages, watched.begins, jit)

@@ -76,8 +76,9 @@ def simulate(
         readings=recording.READINGS,
         label="simulate" if progress else None,
     )
-    found, diverged = watched.curves(ensemble.advance(watched.stops.tolist()), has_moment)
-    found = exact.with_exact(found, exact.exact_curves(problem, method, points, watched))
+    with exact.in_background(problem, method, points, watched) as known:
+        found, diverged = watched.curves(ensemble.advance(watched.stops.tolist()), has_moment)
+        found = exact.with_exact(found, known.result())
     arrays = {
         "step": Labelled(("step",), recorded),
         "diverged": Labelled(("step",), diverged),

@@ -11,6 +11,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from sgdsim.checks import Floats
+from sgdsim.theory.powers import by_powers, has_powers
 from sgdsim.theory.recursion import Recursion, Sum
 from sgdsim.theory.windows import Stretch, Window
 
@@ -19,7 +20,7 @@ BLOCK = 32_768
 """How many step sizes the kernel is handed at a time."""
 _STOPS = 32
 _WORK_PER_CALL = 2**25  # a fraction of a second, so that Ctrl-C is heard
-_LARGEST_DENSE_POWER = 128
+_LARGEST_PACKED = 256
 
 Counts = NDArray[np.int64]
 
@@ -47,11 +48,30 @@ def _visit(
     def leg(state: Any, ends: tuple[Array, Array]) -> Any:
         zero = jnp.zeros_like(recursion.start)
         empty = Stretch(Sum(zero, zero), zero + 1, zero) if tail else None
-        (risks, sums), stretch = jax.lax.fori_loop(*ends, step, (state, empty))
+        (risks, sums), stretch = _loop(*ends, step, (state, empty))
         read = {"last": risks.sum()} | {name: total.square.sum() for name, total in sums.items()}
         return (risks, sums), (read, stretch)
 
     return jax.lax.scan(leg, state, (edges[:-1], edges[1:]))
+
+
+def _loop(first: Array, last: Array, step: Callable[[Array, Any], Any], carry: Any) -> Any:
+    """`fori_loop`. Short vectors ride in one array: XLA's CPU loops pay more for each than that."""
+    vectors, structure = jax.tree.flatten(carry)
+    if len(vectors) == 1 or len(vectors[0]) > _LARGEST_PACKED:
+        return jax.lax.fori_loop(first, last, step, carry)
+
+    def pack(carry: Any) -> Array:
+        # Selects fuse into one operation, where a stack would leave one for each row.
+        rows, packed = jnp.arange(len(vectors))[:, None], jnp.zeros(())
+        for row, vector in enumerate(jax.tree.leaves(carry)):
+            packed = jnp.where(rows == row, vector[None], packed)
+        return packed
+
+    def turn(index: Array, packed: Array) -> Array:
+        return pack(step(index, structure.unflatten(list(packed))))
+
+    return structure.unflatten(list(jax.lax.fori_loop(first, last, turn, pack(carry))))
 
 
 def _stops_of(
@@ -98,7 +118,7 @@ def risk_curves(
     {'last': array([2. , 0.5])}
     """
     if not (callable(step_sizes) or averages) and has_powers(recursion):
-        return {"last": _overflow_as_inf(_by_powers(recursion, step_sizes, records))}
+        return {"last": _overflow_as_inf(by_powers(recursion, step_sizes, records))}
     opens = records if begins is None or "tail" not in averages else begins
     stops = np.union1d(records, opens[opens > 0])
     found = {name: np.zeros(len(records)) for name in ("last", *averages)}
@@ -120,33 +140,6 @@ def risk_curves(
     n = records.astype(float)
     weights = {"last": 1, "polyak": n, "weighted": n * (n + 1) / 2, "tail": n - opens}
     return {name: _overflow_as_inf(sums / weights[name] ** 2) for name, sums in found.items()}
-
-
-def has_powers(recursion: Recursion) -> bool:
-    """Whether a constant step's last iterate costs only log(steps), and no compilation."""
-    return recursion.shared is None or len(recursion.start) <= _LARGEST_DENSE_POWER
-
-
-def _by_powers(recursion: Recursion, step_size: float, records: Counts) -> Floats:
-    """A step is r -> A r + b with A >= 0, so that repeated squaring cancels no digits."""
-    risks, linear = recursion.start, recursion._replace(noise=0.0)
-    times: Any = np.multiply if recursion.shared is None else np.matmul
-    if recursion.shared is None:
-        slope = linear.step(np.ones_like(risks), step_size)
-    else:
-        slope = np.array([linear.step(unit, step_size) for unit in np.eye(len(risks))]).T
-    powers = [(slope, recursion.step(np.zeros_like(risks), step_size))]
-    gaps, found = np.diff(records, prepend=0).tolist(), []
-    for _ in range(max(gaps).bit_length() - 1):
-        slope, shift = powers[-1]
-        # The cap keeps a mode with no risk at 0, where infinity would make it NaN.
-        powers.append((np.minimum(times(slope, slope), 1e308), times(slope, shift) + shift))
-    for gap in gaps:
-        for bit, (slope, shift) in enumerate(powers[: gap.bit_length()]):
-            if gap >> bit & 1:
-                risks = times(slope, risks) + shift
-        found.append(risks.sum())
-    return np.array(found)
 
 
 def _repeated(step_size: float) -> Iterator[Array]:

@@ -1,0 +1,68 @@
+"""The step sizes that plain SGD takes, a block at a time, however its schedule was built."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from sgdsim import pytree, tracing
+from sgdsim.checks import Floats
+from sgdsim.engine import plan
+from sgdsim.engine.methods import Optax
+from sgdsim.noise import Draw
+from sgdsim.studies import optimizers
+from sgdsim.studies.optimizers import PlainSGD
+from sgdsim.theory import curves
+
+
+@functools.cache
+def compiled(function: Callable[..., Any], static_argnums: int | tuple[int, ...] = ()) -> Any:
+    """`jax.jit` with the settings of sgdsim's kernels."""
+    options = plan.compiler_options(plan.default_device().platform)
+    return jax.jit(function, static_argnums=static_argnums, compiler_options=options or None)
+
+
+def blocks(method: Optax) -> Iterator[Array]:
+    """The step sizes of plain SGD, a block at a time."""
+    if schedule := optimizers.schedule_of(method):
+        return (compiled(_evaluate)(schedule, done) for done in itertools.count(0, curves.BLOCK))
+    return _scanned(method)
+
+
+def _evaluate(schedule: Any, done: Array) -> Array:
+    return schedule(done + jnp.arange(curves.BLOCK))
+
+
+def _scanned(method: Optax) -> Iterator[Array]:
+    """The optimizer's own state says where it is in its schedule, whatever it counts."""
+    # NumPy arrays have no weak types, which would compile the first block by itself.
+    state = jax.tree.map(np.asarray, method.init(np.ones(1), Draw(None, jnp.float64)))
+    while True:
+        state, sizes = compiled(_scan)(method, state)
+        yield sizes
+
+
+def _scan(method: Optax, state: Any) -> tuple[Any, Array]:
+    def step(state: Any, _: None) -> tuple[Any, Array]:
+        update, after = method.update(jnp.ones(1), state, jnp.ones(1), 0.0)
+        return pytree.cast_like(after, state), -update[0]
+
+    return jax.lax.scan(step, state, length=curves.BLOCK)
+
+
+def at_records(method: Any, plain: PlainSGD, records: NDArray[np.int64]) -> Floats:
+    """The size of the step that follows each record, as in `simulate`."""
+    sizes = np.full(len(records), plain.constant or 0.0)
+    if plain.constant is None:
+        with tracing.precise():
+            edges = range(0, records[-1] + 1, curves.BLOCK)
+            for done, block in zip(edges, blocks(method), strict=False):
+                rows = slice(*np.searchsorted(records, [done, done + curves.BLOCK]))
+                sizes[rows] = np.asarray(block)[records[rows] - done]
+    return sizes
