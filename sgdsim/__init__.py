@@ -32,6 +32,7 @@ _HOMES = {
     "restart": "studies.restart",
     "simulate": "studies.simulate",
     "stationary": "studies.stationary",
+    "sweep": "studies.sweep",
 }
 
 __all__ = ["InputError", "LimitError", "UnstableError", *_MODULES, *_HOMES]

@@ -82,7 +82,8 @@ class Kernel(NamedTuple):
         )
 
         def one_step(offset: Array, carry: tuple[Tree, Tree]) -> tuple[Tree, Tree]:
-            drawn = noise.stored(lambda: sample(noise.at(offset)))
+            values = noise.stored(lambda: noise.at(offset))
+            drawn = noise.stored(lambda: sample(values))
             state, terms = step(carry[0], drawn, first + offset)
             return state, pytree.add(carry[1], terms)
 

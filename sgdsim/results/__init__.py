@@ -1,7 +1,22 @@
 """Estimates with their intervals, and how they are shown and stored."""
 
 from sgdsim.results.estimates import Estimate
+from sgdsim.results.exact import BestSchedule, ExactRisk, Tuning
 from sgdsim.results.kinds import Restart, Simulation, Stationary
-from sgdsim.results.result import Labelled, Result, load
+from sgdsim.results.result import Result, load
+from sgdsim.results.storage import Labelled
+from sgdsim.results.sweep import Sweep
 
-__all__ = ["Estimate", "Labelled", "Restart", "Result", "Simulation", "Stationary", "load"]
+__all__ = [
+    "BestSchedule",
+    "Estimate",
+    "ExactRisk",
+    "Labelled",
+    "Restart",
+    "Result",
+    "Simulation",
+    "Stationary",
+    "Sweep",
+    "Tuning",
+    "load",
+]

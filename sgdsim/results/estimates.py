@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,14 @@ class Estimate:
     def replace(self, **changes: Any) -> "Estimate":
         """A copy with other fields."""
         return dataclasses.replace(self, **changes)
+
+    def select(self, index: tuple[Any, ...]) -> "Estimate":
+        """The entries at a NumPy index."""
+        value, stderr, low, high, exact, asymptotic = (
+            None if part is None else part[index]
+            for part in (self.value, self.stderr, *self.interval, self.exact, self.asymptotic)
+        )
+        return Estimate(value, stderr, (low, high), exact, asymptotic, reason=self.reason)
 
     def withheld(self, reason: str, where: Any = True) -> "Estimate":
         """This estimate with NaN in the entries ``where``, which indexes the leading axes."""
@@ -96,6 +105,34 @@ def proportion(hits: Any) -> Estimate:
     high = np.where(k < n, special.betaincinv(k + 1, np.maximum(n - k, 1), _UPPER), 1.0)
     value = k / np.float64(n)
     return Estimate(value, np.sqrt(value * (1 - value) / n), (low[()], high[()]))
+
+
+def stack(
+    cells: Sequence[Estimate], labels: Sequence[str], shape: tuple[int, ...], dims: Sequence[str]
+) -> Estimate:
+    """The estimates of a grid's cells as one, with the grid's axes in front."""
+    first = cells[0]
+
+    def join(parts: list[Any]) -> Any:
+        if all(part is None for part in parts):
+            return None
+        filled = [first.value * np.nan if part is None else part for part in parts]
+        return np.reshape(filled, (*shape, *np.shape(filled[0])))
+
+    quantiles = join([cell.quantiles for cell in cells])
+    reasons = [
+        f"({label}) {c.reason}" for label, c in zip(labels, cells, strict=True) if c.reason
+    ]
+    more = f" {len(reasons):,} cells lack estimates." if len(reasons) > 1 else ""
+    return Estimate(
+        value=join([cell.value for cell in cells]),
+        stderr=join([cell.stderr for cell in cells]),
+        interval=(join([c.interval[0] for c in cells]), join([c.interval[1] for c in cells])),
+        exact=join([cell.exact for cell in cells]),
+        quantiles=None if quantiles is None else np.moveaxis(quantiles, len(shape), 0),
+        reason=reasons[0] + more if reasons else None,
+        dims=(*dims, *first.dims),
+    )
 
 
 def quantiles(values: Floats) -> Floats:

@@ -46,10 +46,25 @@ def signs(ax: "Axes", statistic: Floats, probability: Estimate) -> None:
     ax.set_title(rf"$P(S_n \leq 0)$ = {probability.value:.3f}{exact}", fontsize="medium")
 
 
-def curves(ax: "Axes", x: Any, estimates: Mapping[str, Estimate], xlabel: str, ylabel: str) -> None:
+def curves(
+    ax: "Axes",
+    x: Any,
+    estimates: Mapping[str, Estimate],
+    xlabel: str,
+    ylabel: str,
+    marker: str = "",
+) -> None:
     """Each estimate with its 95% band, and its exact curve dashed."""
     for index, (name, estimate) in enumerate(estimates.items()):
-        ax.plot(x, estimate.value, color=colour(index), label=literal(name), linewidth=1.5)
+        ax.plot(
+            x,
+            estimate.value,
+            color=colour(index),
+            label=literal(name),
+            linewidth=1.5,
+            marker=marker,
+            markersize=3,
+        )
         ax.fill_between(x, *estimate.interval, color=colour(index), alpha=0.25, linewidth=0)
     exact = [estimate.exact for estimate in estimates.values() if estimate.exact is not None]
     for index, values in enumerate(exact):

@@ -42,6 +42,8 @@ def dtype_of(precision: str, fits_float32: bool) -> np.dtype[Any]:
 
 def start_of(problem: Problem, start: ArrayLike | Tree, chains: int) -> Floats:
     """A user's start as a vector, or as a row for each chain."""
+    if start is None:
+        return pytree.flat(problem.start)
     given = pytree.checked("start", start)
     if isinstance(given, np.ndarray) or isinstance(problem.start, np.ndarray):
         points = checks.array("start", given)
