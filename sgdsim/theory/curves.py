@@ -69,9 +69,9 @@ def _loop(first: Array, last: Array, step: Callable[[Array, Any], Any], carry: A
         return packed
 
     def turn(index: Array, packed: Array) -> Array:
-        return pack(step(index, structure.unflatten(list(packed))))
+        return pack(step(index, jax.tree.unflatten(structure, list(packed))))
 
-    return structure.unflatten(list(jax.lax.fori_loop(first, last, turn, pack(carry))))
+    return jax.tree.unflatten(structure, list(jax.lax.fori_loop(first, last, turn, pack(carry))))
 
 
 def _stops_of(

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 from sgdsim import checks
 from sgdsim.errors import InputError, LimitError
 from sgdsim.pytree import Frozen, static
+from sgdsim.schedules import rules
 from sgdsim.theory import oracle
 from sgdsim.theory.oracle import number_or_tracer as _number
 
@@ -34,7 +35,7 @@ class Schedule(Frozen):
     numbers: Mapping[str, Any]
 
     def __call__(self, count: ArrayLike) -> Array:
-        return self.rule(_whole(count), **self.numbers)
+        return self.rule(rules.whole(count), **self.numbers)
 
     def __repr__(self) -> str:
         def text(value: Any) -> str:
@@ -52,7 +53,9 @@ def constant(step_size: float) -> Schedule:
     >>> print(constant(0.5)(1000))
     0.5
     """
-    return Schedule("constant", _constant, {"step_size": _number("step_size", step_size, above=0)})
+    return Schedule(
+        "constant", rules.constant, {"step_size": _number("step_size", step_size, above=0)}
+    )
 
 
 def inverse_time(strong_convexity: float, cap: float | None = None) -> Schedule:
@@ -65,7 +68,7 @@ def inverse_time(strong_convexity: float, cap: float | None = None) -> Schedule:
         "strong_convexity": _number("strong_convexity", strong_convexity, above=0),
         "cap": None if cap is None else _number("cap", cap, above=0),
     }
-    return Schedule("inverse_time", _inverse_time, numbers)
+    return Schedule("inverse_time", rules.inverse_time, numbers)
 
 
 def polynomial(scale: float, offset: float = 0.0, power: float = 0.5) -> Schedule:
@@ -79,7 +82,7 @@ def polynomial(scale: float, offset: float = 0.0, power: float = 0.5) -> Schedul
         "offset": _number("offset", offset, above=-1),
         "power": _number("power", power, at_least=0),
     }
-    return Schedule("polynomial", _polynomial, numbers)
+    return Schedule("polynomial", rules.polynomial, numbers)
 
 
 def exponential(initial: float, steps: int, factor: float | None = None) -> Schedule:
@@ -91,7 +94,7 @@ def exponential(initial: float, steps: int, factor: float | None = None) -> Sche
     numbers = _horizon(initial, steps)
     factor = 1 / numbers["steps"] if factor is None else factor
     numbers["factor"] = _number("factor", factor, above=0, at_most=1)
-    return Schedule("exponential", _exponential, numbers)
+    return Schedule("exponential", rules.exponential, numbers)
 
 
 def step_decay(
@@ -108,10 +111,10 @@ def step_decay(
     elif isinstance(numbers["steps"], int):
         stages = max(numbers["steps"].bit_length() - 1, 1)
     else:
-        whole = _whole(steps)
+        whole = rules.whole(steps)
         stages = jnp.maximum(jnp.iinfo(whole.dtype).bits - 1 - jax.lax.clz(whole), 1)  # type: ignore[assignment]
     numbers |= {"stages": stages, "factor": _number("factor", factor, above=0, at_most=1)}
-    return Schedule("step_decay", _step_decay, numbers)
+    return Schedule("step_decay", rules.step_decay, numbers)
 
 
 def cosine(initial: float, steps: int, final: float = 0.0) -> Schedule:
@@ -120,7 +123,7 @@ def cosine(initial: float, steps: int, final: float = 0.0) -> Schedule:
     >>> print(cosine(1.0, 100)(np.array([0, 50, 100])).round(3))
     [1.  0.5 0. ]
     """
-    return Schedule("cosine", _cosine, _horizon(initial, steps) | _final(final))
+    return Schedule("cosine", rules.cosine, _horizon(initial, steps) | _final(final))
 
 
 def linear_decay(initial: float, steps: int, final: float = 0.0) -> Schedule:
@@ -129,7 +132,7 @@ def linear_decay(initial: float, steps: int, final: float = 0.0) -> Schedule:
     >>> print(linear_decay(1.0, 4)(np.arange(5)))
     [1.   0.75 0.5  0.25 0.  ]
     """
-    return Schedule("linear_decay", _linear, _horizon(initial, steps) | _final(final))
+    return Schedule("linear_decay", rules.linear, _horizon(initial, steps) | _final(final))
 
 
 def warmup_stable_decay(
@@ -148,7 +151,7 @@ def warmup_stable_decay(
         "warmup": _number("warmup", warmup, at_least=0, at_most=1),
         "decay": _number("decay", decay, at_least=0, at_most=1),
     }
-    return Schedule("warmup_stable_decay", _warmup_stable_decay, numbers)
+    return Schedule("warmup_stable_decay", rules.warmup_stable_decay, numbers)
 
 
 def oracle_restarts(initial: float, *, factor: float = 0.5, **known: float) -> Schedule:
@@ -183,67 +186,11 @@ def tabulated(step_sizes: ArrayLike) -> Schedule:
         checks.number("the smallest of step_sizes", step_sizes.min(), at_least=0)
     if np.ndim(step_sizes) != 1:
         raise InputError(f"step_sizes must be a list of numbers, got shape {np.shape(step_sizes)}.")
-    return Schedule("tabulated", _tabulated, {"step_sizes": step_sizes})
-
-
-def _constant(count: Array, step_size: Any) -> Array:
-    return jnp.full(count.shape, step_size, float)
-
-
-def _inverse_time(count: Array, strong_convexity: Any, cap: Any) -> Array:
-    size = 1 / (strong_convexity * (_real(count) + 1))
-    return size if cap is None else jnp.minimum(size, cap)
-
-
-def _polynomial(count: Array, scale: Any, offset: Any, power: Any) -> Array:
-    return scale / (offset + (_real(count) + 1) ** power)
-
-
-def _exponential(count: Array, initial: Any, steps: Any, factor: Any) -> Array:
-    return initial * jnp.exp(jnp.log(factor) * jnp.minimum(_real(count) / _real(steps), 1))
-
-
-def _step_decay(count: Array, initial: Any, steps: Any, stages: Any, factor: Any) -> Array:
-    steps, stages = _whole(steps), _whole(stages)
-    count = jnp.minimum(count, steps - 1)
-
-    def begins(stage: Array) -> Array:
-        """ceil(stage steps / stages), with no product that could overflow."""
-        quotient, rest = jax.lax.div(steps, stages), jax.lax.rem(steps, stages)
-        return stage * quotient + jax.lax.div(stage * rest + stages - 1, stages)
-
-    # The nearest edge is found in floats, and the side of it in integers.
-    edge = _whole(jnp.round(_real(count) * (_real(stages) / _real(steps))))
-    return initial * factor ** _real(jnp.where(count < begins(edge), edge - 1, edge))
-
-
-def _cosine(count: Array, initial: Any, steps: Any, final: Any) -> Array:
-    return final + (initial - final) * jnp.sin(jnp.pi / 2 * _left(count, steps) / _real(steps)) ** 2
-
-
-def _linear(count: Array, initial: Any, steps: Any, final: Any) -> Array:
-    return final + (initial - final) * (_left(count, steps) / _real(steps))
-
-
-def _warmup_stable_decay(count: Array, peak: Any, steps: Any, warmup: Any, decay: Any) -> Array:
-    rise = (_real(count) + 1) / jnp.maximum(warmup * _real(steps), 1)
-    fall = _left(count, steps) / jnp.maximum(decay * _real(steps), 1)
-    return peak * jnp.minimum(jnp.minimum(rise, fall), 1)
-
-
-def _tabulated(count: Array, step_sizes: Any) -> Array:
-    return jnp.take(_real(step_sizes), count, mode="clip")
-
-
-def _piecewise(count: Array, step_sizes: Any, ends: Any) -> Array:
-    # The largest whole number that both a float32 and the count's type hold.
-    largest = 2.0 ** (jnp.iinfo(count.dtype).bits - 1) * (1 - 2.0**-24)
-    ends = oracle.namespace(ends).minimum(ends, largest).astype(count.dtype)
-    return _tabulated(jnp.searchsorted(ends, count, "right", method="scan_unrolled"), step_sizes)
+    return Schedule("tabulated", rules.tabulated, {"step_sizes": step_sizes})
 
 
 def _of_phases(name: str, phases: oracle.Phases) -> Schedule:
-    return Schedule(name, _piecewise, {"step_sizes": phases.step_sizes, "ends": phases.ends})
+    return Schedule(name, rules.piecewise, {"step_sizes": phases.step_sizes, "ends": phases.ends})
 
 
 def _phases(factor: Any) -> int:
@@ -265,23 +212,3 @@ def _final(final: Any) -> dict[str, Any]:
 def _count(name: str, value: Any, at_most: int = 2**62) -> Any:
     traced = isinstance(value, jax.core.Tracer)
     return value if traced else checks.count(name, value, at_most=at_most)
-
-
-def _left(count: Array, steps: Any) -> Array:
-    """The steps to come, subtracted as integers so that the last few are exact."""
-    return _real(jnp.maximum(_whole(steps) - count, 0))
-
-
-def _real(value: Any) -> Array:
-    return jnp.asarray(value, float)
-
-
-def _whole(value: Any) -> Array:
-    """``value`` in the widest integers that JAX has at present."""
-    largest = np.iinfo(jax.dtypes.canonicalize_dtype(int)).max
-    if not isinstance(value, jax.Array) and np.max(value) > largest:
-        raise LimitError(
-            f"A schedule was given {np.max(value):,} steps, but JAX counts only to {largest:,} "
-            "here. Call it under jax.enable_x64(True)."
-        )
-    return jnp.asarray(value).astype(int)
