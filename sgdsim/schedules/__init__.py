@@ -18,7 +18,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from sgdsim import checks
-from sgdsim.errors import InputError, LimitError
+from sgdsim.errors import InputError
 from sgdsim.pytree import Frozen, static
 from sgdsim.schedules import rules
 from sgdsim.theory import oracle
