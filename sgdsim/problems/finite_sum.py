@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from sgdsim import checks, pytree, theory
 from sgdsim.checks import Floats
-from sgdsim.errors import UnstableError
 from sgdsim.noise import Draw
 from sgdsim.problems import fitting
 from sgdsim.problems.base import StationaryLaw
@@ -21,7 +20,7 @@ from sgdsim.problems.linear_model import LOSSES, LinearModel
 from sgdsim.problems.local import no_unique_optimum
 from sgdsim.problems.solvers import Objective
 from sgdsim.pytree import static
-from sgdsim.theory import expansion, linear
+from sgdsim.theory import expansion
 
 _BLOCK = 1024  # rows at a time, so that memory does not grow as rows * chains
 _CHEAP_ROWS = {"full_gradient": 64, "excess_risk": 320}  # for each sample of a batch
@@ -121,7 +120,7 @@ class FiniteSum(LinearModel):
             slope = LOSSES[self.loss_name].slope
             fit = self._mean(lambda x, y, _: times(x.T, slope(jnp, times(x, theta), y)))
         else:
-            fit = self._slope + times(self._factor.T, times(self._factor, theta - self.optimum))
+            fit = times(self._factor.T, times(self._factor, theta - self.optimum)) + self._slope
         return fit + self._penalty_gradient(theta)
 
     def excess_risk(self, theta: Array) -> Array:
@@ -184,7 +183,8 @@ class FiniteSum(LinearModel):
 
     def stationary_law(self, step_size: float, momentum: float = 0.0) -> StationaryLaw:
         self._require_unique()
-        bounded = self._bounded(step_size, momentum)
+        independent = self.sampling == "replacement"
+        bounded = self._table.bounded(step_size, momentum, self.batch_size, independent)
         if self.loss_name == "hinge":  # the ridge is the least curvature anywhere
             law = StationaryLaw(theory.mixing_time(self.ridge, step_size, momentum))
         else:
@@ -199,24 +199,6 @@ class FiniteSum(LinearModel):
             raise no_unique_optimum(
                 f"the features are rank deficient (by {self._flat} of {self.dim} columns)"
             )
-
-    def _bounded(self, step_size: float, momentum: float) -> bool | None:
-        """True where the iterates stay bounded. It refuses a step size known to be unstable."""
-        table = self._table
-        if self.loss_name != "squared":
-            if self.ridge:
-                linear.stable_step(np.array([self.ridge]), step_size, momentum)
-            return True
-        if not momentum and step_size * (table.squared_lengths().max() + self.ridge) < 2:
-            return True  # no step expands
-        if self.sampling == "replacement":
-            if not momentum and step_size > (limit := table.step_limit(self.batch_size)):
-                raise UnstableError(
-                    f"step_size is {step_size:g}, but the expected risk on these rows diverges "
-                    f"from about {limit:.4g} on. Use a smaller step_size."
-                )
-            linear.stable_step(checks.spectrum(table.hessian(self.optimum)), step_size, momentum)
-        return None
 
     def objective(self) -> Objective:
         return self._table.objective()

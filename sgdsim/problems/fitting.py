@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike
 
 from sgdsim import checks
 from sgdsim.checks import Floats
-from sgdsim.errors import InputError, LimitError
+from sgdsim.errors import InputError, LimitError, UnstableError
 from sgdsim.problems import softplus, solvers
 from sgdsim.problems.interior import no_kinks
 from sgdsim.problems.linear_model import LOSSES
 from sgdsim.problems.local import Local
+from sgdsim.theory.linear import stable_step
 
 MAX_DIM = 2000
 MAX_VALUES = 10**8
@@ -149,6 +150,26 @@ class Table(NamedTuple):
             return (third * np.sum(rows @ spread * rows, axis=1)) @ rows / len(rows)
 
         return Local(*known, longest / 4 + self.ridge, rows.T @ rows / len(rows), pull)
+
+    def bounded(
+        self, step_size: float, momentum: float, batch_size: int, independent: bool
+    ) -> bool | None:
+        """True where the iterates stay bounded. It refuses a step size known to be unstable."""
+        if self.loss != "squared":
+            if self.ridge:
+                stable_step(np.array([self.ridge]), step_size, momentum)
+            return True
+        if not momentum and step_size * (self.squared_lengths().max() + self.ridge) < 2:
+            return True  # no step expands
+        if independent:
+            if not momentum and step_size > (limit := self.step_limit(batch_size)):
+                raise UnstableError(
+                    f"step_size is {step_size:g}, but the expected risk on these rows diverges "
+                    f"from about {limit:.4g} on. Use a smaller step_size."
+                )
+            hessian = self.hessian(np.zeros(self.features.shape[1]))
+            stable_step(checks.spectrum(hessian), step_size, momentum)
+        return None
 
     def step_limit(self, batch_size: int) -> float:
         """For a squared loss, a step size from which second moments are certain to diverge.

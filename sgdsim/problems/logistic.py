@@ -123,7 +123,7 @@ class _Split:
     """
 
     def __init__(self, feature_cov: Floats, optimum: Floats) -> None:
-        scale = math.sqrt(max(optimum @ feature_cov @ optimum, 0.0))
+        scale = math.sqrt(max(float(optimum @ feature_cov @ optimum), 0.0))
         self.along = feature_cov @ optimum / (scale or 1.0)
         self.rest = feature_cov - np.outer(self.along, self.along)
         nodes, weights = softplus.half_line(scale)

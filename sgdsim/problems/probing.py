@@ -1,7 +1,7 @@
 """Samples of any problem outside a run, and the curvature that they show."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -29,13 +29,13 @@ def sampler(problem: "Problem", seed: int) -> Callable[[int], Tree]:
     compiled = jax.jit(jax.vmap(lambda p, row: p.sample(Draw(row, jnp.float64)), (None, 0)))
 
     def samples(count: int) -> Tree:
-        values = Values(
+        arrays: tuple[Any, ...] = (
             random.standard_normal((count, wanted.normals), np.float32),
             random.integers(2**32, size=(count, wanted.words), dtype=np.uint32),
             random.integers(wanted.epoch or 1, size=(count, wanted.shuffled), dtype=np.uint32),
         )
         with tracing.precise():
-            return jax.tree.map(np.asarray, compiled(problem, values))
+            return jax.tree.map(np.asarray, compiled(problem, Values(*arrays)))
 
     return samples
 

@@ -40,7 +40,7 @@ def _series() -> list[list[float]]:
     """Chebyshev coefficients in t = knee / (knee + s^2), with the growth in s taken out."""
     from scipy import fft
 
-    def means(share: float) -> tuple[float, float]:
+    def means(share: float) -> tuple[Any, Any]:
         scale = math.sqrt(_KNEE * (1 / share - 1))
         nodes, weights = half_line(scale)
         softplus = scale / math.sqrt(2 * math.pi) + weights @ np.log1p(np.exp(-scale * nodes))

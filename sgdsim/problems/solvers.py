@@ -25,8 +25,9 @@ def differentiated(function: Callable[[Tree], jax.Array], like: Tree) -> Objecti
     def value(vector: jax.Array) -> jax.Array:
         return function(pytree.unravel(vector, like))
 
-    compiled = jax.jit(lambda vector: (*jax.value_and_grad(value)(vector), hessian(vector)))
-    hessian = jax.hessian(value)
+    compiled = jax.jit(
+        lambda vector: (*jax.value_and_grad(value)(vector), jax.hessian(value)(vector))
+    )
 
     def smooth(point: Floats) -> tuple[float, Floats, Floats]:
         with tracing.precise():
@@ -87,7 +88,7 @@ def minimise_in_ball(objective: Objective, point: Floats, centre: Floats, radius
         def smooth(point: Floats) -> tuple[float, Floats, Floats]:
             (value, slope, hessian), offset = objective.smooth(point), point - centre
             stiffer = hessian + pull * np.eye(len(point))
-            return value + pull * offset @ offset / 2, slope + pull * offset, stiffer
+            return value + pull * float(offset @ offset) / 2, slope + pull * offset, stiffer
 
         return minimise(objective._replace(smooth=smooth), point)
 

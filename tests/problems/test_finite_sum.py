@@ -76,6 +76,7 @@ def peer(loss, ridge, l1, rows):
     ("loss", "ridge", "l1"),
     [*((loss, *p) for loss in ("squared", "logistic") for p in PENALTIES), ("hinge", 0.02, 0)],
 )
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # older releases have nothing else
 def test_the_optimum_agrees_with_scikit_learn(data, loss, ridge, l1):
     problem = FiniteSum(*data, loss, ridge, l1)
     wanted = peer(loss, ridge, l1, len(data[1])).fit(*data).coef_.ravel()
