@@ -11,29 +11,46 @@ from sgdsim.errors import InputError, LimitError, UnstableError
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from sgdsim import diagnostics, theory
+    from sgdsim import claims, diagnostics, schedules, theory
     from sgdsim.engine.statistics import Statistic
-    from sgdsim.problems import LeastSquares, Problem, Quadratic
+    from sgdsim.problems import (
+        SVM,
+        Custom,
+        FiniteSum,
+        Lasso,
+        LeastSquares,
+        Logistic,
+        Problem,
+        Projected,
+        Quadratic,
+        UniformlyConvex,
+    )
     from sgdsim.results import Estimate, Result, load
+    from sgdsim.studies.asymptotics import asymptotics
+    from sgdsim.studies.best_schedule import best_schedule
+    from sgdsim.studies.exact import exact_risk
     from sgdsim.studies.restart import restart
     from sgdsim.studies.simulate import simulate
     from sgdsim.studies.stationary import stationary
+    from sgdsim.studies.sweep import sweep
+    from sgdsim.studies.tuning import tune
 
-_MODULES = ("diagnostics", "theory")
-_HOMES = {
-    "Custom": "problems.custom",
-    "Estimate": "results",
-    "LeastSquares": "problems",
-    "Problem": "problems",
-    "Quadratic": "problems",
-    "Result": "results",
-    "Statistic": "engine.statistics",
-    "load": "results",
-    "restart": "studies.restart",
-    "simulate": "studies.simulate",
-    "stationary": "studies.stationary",
-    "sweep": "studies.sweep",
+_MODULES = ("claims", "diagnostics", "schedules", "theory")
+_NAMES = {
+    "engine.statistics": "Statistic",
+    "problems": "Custom FiniteSum Lasso LeastSquares Logistic Problem Projected Quadratic SVM "
+    "UniformlyConvex",
+    "results": "Estimate Result load",
+    "studies.asymptotics": "asymptotics",
+    "studies.best_schedule": "best_schedule",
+    "studies.exact": "exact_risk",
+    "studies.restart": "restart",
+    "studies.simulate": "simulate",
+    "studies.stationary": "stationary",
+    "studies.sweep": "sweep",
+    "studies.tuning": "tune",
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 __all__ = ["InputError", "LimitError", "UnstableError", *_MODULES, *_HOMES]
 

@@ -116,7 +116,9 @@ class Ensemble:
         parts = [jax.tree.leaves(select(self._tiles[first].state)) for first in sorted(self._tiles)]
 
         def rows(*tiles: jax.Array) -> Any:
-            pieces = [np.moveaxis(np.asarray(tile), -1, 0) for tile in tiles]
+            # A number that all chains share has no axis for them.
+            whole = [tile if tile.ndim else np.full(self.plan.width, tile) for tile in tiles]
+            pieces = [np.moveaxis(np.asarray(tile), -1, 0) for tile in whole]
             return np.concatenate(pieces, dtype=np.float64)[: self.chains]
 
         return jax.tree.map(rows, *parts)

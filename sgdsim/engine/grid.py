@@ -1,7 +1,6 @@
 """Many cells as one program: chains that differ in their numbers and share their samples."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,9 +25,9 @@ class Grid(Frozen):
     size: int = static()
     one_sample: bool = static()
 
-    def __init__(self, chains: Sequence[Chain]) -> None:
-        columns = list(zip(*map(jax.tree.leaves, chains), strict=True))
-        stacked = tuple(any(_differ(c[0], leaf) for leaf in c) for c in columns)
+    def __init__(self, chains: Sequence[Chain], stacked: tuple[bool, ...]) -> None:
+        """``stacked`` is `differing` of these chains, or of more with which they share a kernel."""
+        columns = zip(*map(jax.tree.leaves, chains), strict=True)
         leaves = [np.stack(c) if many else c[0] for c, many in zip(columns, stacked, strict=True)]
         structure = jax.tree.structure(chains[0])
         marks = jax.tree.unflatten(structure, stacked)
@@ -67,5 +66,9 @@ class Grid(Frozen):
         return jax.vmap(one, (axes, 0), axis_size=self.cells)(list(map(jnp.asarray, leaves)), own)
 
 
-def _differ(first: Any, second: Any) -> bool:
-    return first is not second and not np.array_equal(first, second)
+def differing(chains: Sequence[Chain]) -> tuple[bool, ...]:
+    """For each leaf, whether it differs between the chains."""
+    return tuple(
+        any(leaf is not first and not np.array_equal(leaf, first) for leaf in others)
+        for first, *others in zip(*map(jax.tree.leaves, chains), strict=True)
+    )

@@ -1,6 +1,7 @@
 """What is minimised. A problem is written for one chain and one sample."""
 
 from sgdsim.problems.base import Problem, StationaryLaw
+from sgdsim.problems.custom import Custom
 from sgdsim.problems.finite_sum import FiniteSum
 from sgdsim.problems.lasso import Lasso
 from sgdsim.problems.least_squares import LeastSquares
@@ -12,6 +13,7 @@ from sgdsim.problems.uniformly_convex import UniformlyConvex
 
 __all__ = [
     "SVM",
+    "Custom",
     "FiniteSum",
     "Lasso",
     "LeastSquares",

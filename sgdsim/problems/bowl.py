@@ -72,7 +72,8 @@ class Bowl(Problem):
         variances = noise_cov if noise_cov.ndim == 1 else np.diag(noise_cov)
         scales = np.concatenate([curvatures, variances[variances > 0], [step_size]])
         return bool(
-            scales.min() >= 1e-6
+            variances.any()
+            and scales.min() >= 1e-6
             and scales.max() <= 1e6
             and step_size * curvatures.min() >= 1e-5
             and step_size <= 0.95 * limit

@@ -11,7 +11,7 @@ from jax import Array
 
 from sgdsim import checks, pytree, tracing
 from sgdsim.errors import InputError
-from sgdsim.noise import Draw, Values, layout_of
+from sgdsim.noise import Draw, Layout, Values, layout_of
 from sgdsim.problems.base import Problem
 from sgdsim.pytree import Tree, static
 
@@ -84,7 +84,13 @@ class Custom(Problem):
         functions = _Functions(loss, sample, excess_risk)
         with tracing.precise():
             with tracing.blame("The problem's sample function"):
-                layout, _ = layout_of(lambda draw: self._one(functions, draw), jnp.float64)
+                layout, drawn = layout_of(lambda draw: self._one(functions, draw), jnp.float64)
+            if layout == Layout() and jax.tree.leaves(drawn):
+                raise InputError(
+                    "The problem's sample function draws nothing from its argument, so every step "
+                    "would get the same sample. Use draw.normal and the like in place of "
+                    "numpy.random, or return None for a problem without noise."
+                )
             self._set(_independent=not layout.shuffled)
             arguments = start, self.parameters, _some_values(layout)
 
@@ -211,7 +217,7 @@ def _parameters(given: Mapping[str, Any], functions: tuple[Any, ...]) -> dict[st
     return {name: np.array(value) for name, value in given.items()}
 
 
-def _some_values(layout: Any) -> Values:
+def _some_values(layout: Layout) -> Values:
     """Values for a few trial samples."""
     generator = np.random.default_rng(0)
 

@@ -23,7 +23,7 @@ from sgdsim.pytree import static
 from sgdsim.theory import expansion
 
 _BLOCK = 1024  # rows at a time, so that memory does not grow as rows * chains
-_CHEAP_ROWS = {"full_gradient": 64, "excess_risk": 320}  # for each sample of a batch
+_CHEAP_ROWS = 64  # for each sample of a batch
 
 
 class FiniteSum(LinearModel):
@@ -158,7 +158,7 @@ class FiniteSum(LinearModel):
 
     def is_cheap(self, method: str) -> bool:
         rows = len(self.labels if self._factor is None else self._factor)
-        return self.knows(method) and rows <= _CHEAP_ROWS.get(method, rows) * self.batch_size
+        return self.knows(method) and rows <= _CHEAP_ROWS * self.batch_size
 
     @property
     def suggested_step_size(self) -> float:

@@ -95,6 +95,13 @@ class LeastSquares(Bowl):
         residuals = jnp.sum(features * (theta - self.optimum)[None], axis=1) - noise
         return jnp.mean(residuals**2) / 2
 
+    @property
+    def suggested_step_size(self) -> float:
+        """1 / (2 R^2), with R^2 = Tr H, or the largest squared length of a one-hot feature."""
+        norms = self.feature_norms
+        size = checks.spectrum(self.hessian).sum() if norms is None else norms.max() ** 2
+        return 0.5 / float(size or 1.0)
+
     def has_moment(self, order: int) -> bool | None:
         return self.noise.has_moment(order) and None
 

@@ -81,6 +81,11 @@ class Quadratic(Bowl):
     def gradient(self, theta: Array, sample: Array) -> Array:
         return self.full_gradient(theta) + sample
 
+    @property
+    def suggested_step_size(self) -> float:
+        """1 / (2 L), for the largest curvature L."""
+        return 0.5 / float(checks.spectrum(self.hessian).max() or 1.0)
+
     def has_moment(self, order: int) -> bool:
         return self.noise.has_moment(order)
 

@@ -67,7 +67,7 @@ def mean(values: Floats, lowest: float = -math.inf) -> Estimate:
     """The mean over the last axis, the chains.
 
     The interval is Student's after Hall's (1992) transformation, which removes the first-order
-    effect of skew. It equals Student's for a symmetric sample.
+    effect of skew. It equals Student's for a symmetric sample, and for up to four chains.
     """
     values = np.asarray(values, np.float64)
     n = values.shape[-1]
@@ -84,7 +84,7 @@ def mean(values: Floats, lowest: float = -math.inf) -> Estimate:
     deviations /= unit[..., None]
     squares = deviations * deviations
     variance = squares.sum(axis=-1) / (n - 1)
-    third = np.vecdot(squares, deviations) * (n / ((n - 1) * (n - 2)) if n > 2 else 0.0)
+    third = np.vecdot(squares, deviations) * (n / ((n - 1) * (n - 2)) if n > 4 else 0.0)
     bend = np.where(variance > 0, third / variance**1.5, 0.0) / (3 * math.sqrt(n))
     stderr = unit * np.sqrt(variance / n)
 
@@ -120,9 +120,7 @@ def stack(
         return np.reshape(filled, (*shape, *np.shape(filled[0])))
 
     quantiles = join([cell.quantiles for cell in cells])
-    reasons = [
-        f"({label}) {c.reason}" for label, c in zip(labels, cells, strict=True) if c.reason
-    ]
+    reasons = [f"({label}) {c.reason}" for label, c in zip(labels, cells, strict=True) if c.reason]
     more = f" {len(reasons):,} cells lack estimates." if len(reasons) > 1 else ""
     return Estimate(
         value=join([cell.value for cell in cells]),

@@ -22,7 +22,7 @@ class LastIterate(Statistic):
 
     def read(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Array]:
         memory, theta = self.estimate(memory, totals, view)
-        return memory, view.problem.risk(theta, view.draw)
+        return memory, view.problem.risk(pytree.cast_like(theta, view.theta), view.draw)
 
     def estimate(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Tree]:
         """The memory, and the estimate of the optimum."""

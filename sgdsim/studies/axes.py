@@ -75,7 +75,7 @@ class Axes:
     def methods(self, problems: list[Problem]) -> list[Method]:
         """Each cell's method. Those that differ only in numbers have one structure."""
         made: dict[Any, Method] = {}
-        found = []
+        found: list[Method] = []
         for cell, problem in zip(self._cells, problems, strict=True):
             arguments = self._arguments(self._place(cell, self.for_optimizer))
             if self._optimizer is _sgd:

@@ -1,7 +1,8 @@
 """The burn-in of a problem whose curvature is not known, from coupled chains.
 
 A twin leaves the start T steps after its chain and gets the same samples. If T steps later the two
-are far closer than chains are to each other, then T steps are enough to forget the start.
+are far closer than chains are to each other, then T steps are enough to forget the start. Where
+the gradient jumps, twins never meet; there the gap and the variance must both have levelled off.
 """
 
 import jax
@@ -25,9 +26,9 @@ MAX_WORK = 1e10
 
 _PAIRS = 128
 _STREAM = 2
-# Squared gaps, as shares of the variance. Twins never meet where the gradient jumps.
+# Squared gaps, as shares of the variance. Independent chains would have a gap of 2.
 _MET = 1e-7
-_CLOSE = 0.2
+_APART = 4.0
 
 
 class Twin(Statistic):
@@ -52,7 +53,9 @@ def burn_in(problem: Problem, method: Method, start: Floats, seed: int, label: s
     """Steps after which chains from ``start`` have forgotten it."""
     program = Chain(problem, method, Point(pytree.unravel(start, problem.start)), {"twin": Twin()})
     ensemble = Ensemble(program, _PAIRS, seed, stream=_STREAM, label=label)
-    lag, gaps = 16, []
+    gaps: list[float] = []
+    variances: list[Floats] = []
+    lag = 16
     ensemble.advance([lag])
     while True:
         finite, values = jax.tree.map(lambda rows: rows[0], ensemble.advance([2 * lag]))
@@ -61,11 +64,12 @@ def burn_in(problem: Problem, method: Method, start: Floats, seed: int, label: s
                 f"{np.sum(~finite)} of {_PAIRS} trial chains diverged within {2 * lag:,} steps, so "
                 "there is no stationary law at this step_size. Use a smaller step_size."
             )
-        gaps.append(_gap(*values["twin"], start))
-        recent = gaps[-3:]
-        # A slow direction would make the gap grow with the lag, so a level gap is a true floor.
-        level = len(recent) == 3 and max(recent) < min(_CLOSE, 2 * min(recent))
-        if gaps[-1] < _MET or level:
+        chains, twins = values["twin"]
+        gap, variance = _gap(chains, twins, start)
+        gaps, variances = [*gaps[-2:], gap], [*variances[-2:], variance]
+        # Along a slow direction, either would grow at least fourfold over three lags.
+        level = len(gaps) == 3 and max(gaps) < min(_APART, 2 * min(gaps))
+        if gap < _MET or (level and (variance < 2 * variances[0]).all()):
             return lag
         if lag >= MAX_LAG or 16 * lag * _PAIRS * problem.dim > MAX_WORK:
             raise LimitError(
@@ -77,10 +81,11 @@ def burn_in(problem: Problem, method: Method, start: Floats, seed: int, label: s
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _gap(chains: Floats, twins: Floats, start: Floats) -> float:
-    """The largest mean squared gap of a coordinate, as a share of its variance over chains."""
+def _gap(chains: Floats, twins: Floats, start: Floats) -> tuple[float, Floats]:
+    """The largest mean squared gap of a coordinate as a share of its variance; the variances."""
     # A coordinate without noise has no variance; it has to come to rest instead.
     moved = np.mean((chains - start[:, None]) ** 2, axis=1)
     floor = 1e-12 * moved + 1e-22 * np.mean(chains**2, axis=1) + np.finfo(float).tiny
-    shares = np.mean((chains - twins) ** 2, axis=1) / (np.var(chains, axis=1) + floor)
-    return float(np.nan_to_num(shares, nan=np.inf).max())
+    variances = np.var(chains, axis=1) + floor
+    shares = np.mean((chains - twins) ** 2, axis=1) / variances
+    return float(np.nan_to_num(shares, nan=np.inf).max()), variances

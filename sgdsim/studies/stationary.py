@@ -14,11 +14,13 @@ from sgdsim.engine.statistics import Statistic
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem
 from sgdsim.results import Estimate, Stationary
-from sgdsim.studies import common, settling
+from sgdsim.studies import averages, common, settling
 from sgdsim.studies import statistics as built
 
 MAX_WORK = 1e13
 """The most coordinate-steps that ``relative_error`` may ask for."""
+
+_NAMES = ("pflug_mean", "pflug_variance", "excess_risk", "mean", "covariance")
 
 
 def stationary(
@@ -70,13 +72,13 @@ def stationary(
         relative_error = checks.number("relative_error", relative_error, above=0, below=1)
         checks.count("chains (for relative_error)", chains, at_least=2)
     estimator = _estimator(problem, estimator)
-    chosen = _statistics(problem, statistics, estimator)
+    chosen = _statistics(problem, statistics, estimator, relative_error is not None)
     law, method = problem.stationary_law(step_size, momentum), methods.sgd(step_size, momentum)
     settled = settling.settle(
         problem, law, method, start, burn_in, chains=chains, seed=seed, progress=progress
     )
     # Only the built-in statistics are known to be safe in float32.
-    known = all(statistic.moment and name in _NAMES for name, statistic in chosen.items())
+    known = all(name in _NAMES for name in chosen)
     dtype = common.dtype_of(precision, law.fits_float32 and known and settled.near)
 
     centred, origin = problem.centred()
@@ -116,9 +118,6 @@ def stationary(
     return Stationary(found, {"final_iterates": common.by_chain(draws)}, settings)
 
 
-_NAMES = ("pflug_mean", "pflug_variance", "excess_risk", "mean", "covariance")
-
-
 def _estimator(problem: Problem, estimator: str) -> str:
     checks.choice("estimator", estimator, ("auto", "rao_blackwell", "raw"))
     if estimator == "auto":
@@ -132,21 +131,24 @@ def _estimator(problem: Problem, estimator: str) -> str:
 
 
 def _statistics(
-    problem: Problem, requests: built.Requests | None, estimator: str
+    problem: Problem, requests: built.Requests | None, estimator: str, grows: bool
 ) -> dict[str, Statistic]:
+    """A costly risk is read once, at the end, unless the run ``grows`` to shrink its errors."""
     _, origin = problem.centred()
+    each_step = problem.is_cheap("excess_risk") or grows
+    has_risk = problem.knows("excess_risk") or (problem.risk_name == "excess_risk" and not grows)
     offered = [
         built.PflugMean() if estimator == "raw" else built.ConditionalPflugMean(),
         built.PflugVariance(),
-        built.ExcessRisk(),
+        built.ExcessRisk() if each_step else averages.LastIterate(),
         built.Mean(origin),
         built.Covariance(pytree.flat(problem.centre) - origin),
     ]
     if requests is None:
-        requests = _NAMES[: 3 if problem.is_cheap("excess_risk") else 2]
+        requests = _NAMES[: 3 if has_risk and (problem.is_cheap("excess_risk") or not grows) else 2]
     named = dict(zip(_NAMES, offered, strict=True))
     chosen = built.resolve(requests, named, pytree.unravel(origin, problem.start))
-    if "excess_risk" in chosen and not problem.knows("excess_risk"):
+    if "excess_risk" in chosen and not has_risk:
         raise InputError(
             "statistics has 'excess_risk', but the problem has no formula for it. Give the "
             "problem one, or ask for the mean of a function of theta."

@@ -12,7 +12,7 @@ from sgdsim.checks import Floats
 from sgdsim.engine import compiled
 from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
-from sgdsim.engine.grid import Grid
+from sgdsim.engine.grid import Grid, differing
 from sgdsim.errors import InputError, UnstableError
 from sgdsim.problems import Problem
 from sgdsim.results import Estimate, Labelled, Sweep, estimates
@@ -87,12 +87,10 @@ def sweep(
 
     curves: dict[int, tuple[dict[str, Estimate], Any]] = {}
     groups = list(_groups(cells))
-    for number, (group, width) in enumerate(groups, 1):
+    for number, (group, grid) in enumerate(groups, 1):
         first = cells[group[0]]
-        # A short last group repeats a cell, and so shares the kernel of the others.
-        members = [cells[i].chain for i in (*group, *[group[-1]] * (width - len(group)))]
         ensemble = Ensemble(
-            Grid(members),
+            grid,
             chains,
             seed,
             given=first.points if first.points.ndim == 2 else None,
@@ -118,8 +116,8 @@ def sweep(
     return Sweep(_stacked(found, axes), arrays, settings)
 
 
-def _groups(cells: list[_Cell]) -> Iterator[tuple[list[int], int]]:
-    """The cells that run together, and the number of cells that their kernel holds."""
+def _groups(cells: list[_Cell]) -> Iterator[tuple[list[int], Grid]]:
+    """The cells that run together, and their program."""
     alike: dict[compiled.Signature, list[int]] = {}
     for i, cell in enumerate(cells):
         program = jax.tree.map(np.asarray, cell.chain)
@@ -127,8 +125,12 @@ def _groups(cells: list[_Cell]) -> Iterator[tuple[list[int], int]]:
     for members in alike.values():
         most = max(_GROUP_SIZE // cells[members[0]].chain.size, 1)
         width = math.ceil(len(members) / math.ceil(len(members) / most))
+        stacked = differing([cells[i].chain for i in members])
         for first in range(0, len(members), width):
-            yield members[first : first + width], width
+            group = members[first : first + width]
+            # A short last group repeats a cell, and so shares the kernel of the others.
+            filled = group + group[-1:] * (width - len(group))
+            yield group, Grid([cells[i].chain for i in filled], stacked)
 
 
 def _curves(cell: _Cell, readings: Any) -> tuple[dict[str, Estimate], Any]:

@@ -4,8 +4,11 @@ A matrix argument takes anything ``numpy.asarray`` does, or a 1-D diagonal. A fo
 arguments outside its domain: an unstable step size or a singular Hessian raises ``UnstableError``.
 """
 
+from sgdsim.theory.collocation import collocation_pflug_mean, logistic_pflug_mean
 from sgdsim.theory.curves import risk_curves
+from sgdsim.theory.expansion import Expansion, stationary_expansion
 from sgdsim.theory.least_squares import (
+    least_squares_conditional_pflug_mean,
     least_squares_max_step_size,
     least_squares_mixing_time,
     least_squares_noise_cov,
@@ -22,7 +25,13 @@ from sgdsim.theory.oracle import (
     piecewise_distance,
     uniformly_convex_phases,
 )
-from sgdsim.theory.pflug import pflug_effects, pflug_long_run_variance, pflug_mean, pflug_variance
+from sgdsim.theory.pflug import (
+    gradient_autocovariance,
+    pflug_effects,
+    pflug_long_run_variance,
+    pflug_mean,
+    pflug_variance,
+)
 from sgdsim.theory.rates import (
     harvey_value,
     inverse_time_distance,
@@ -62,15 +71,19 @@ from sgdsim.theory.stationary import (
 )
 
 __all__ = [
+    "Expansion",
     "Phases",
     "Recursion",
     "coin_toss_limit",
+    "collocation_pflug_mean",
     "distance",
     "final_risk",
+    "gradient_autocovariance",
     "harvey_value",
     "inverse_time_distance",
     "last_iterate_bound",
     "last_iterate_bound_strongly_convex",
+    "least_squares_conditional_pflug_mean",
     "least_squares_has_moment",
     "least_squares_max_step_size",
     "least_squares_mixing_time",
@@ -78,6 +91,7 @@ __all__ = [
     "least_squares_pflug_mean",
     "least_squares_recursion",
     "least_squares_risk",
+    "logistic_pflug_mean",
     "max_step_size",
     "mixing_time",
     "needell_bound",
@@ -96,6 +110,7 @@ __all__ = [
     "risk_curves",
     "square_root",
     "stationary_covariance",
+    "stationary_expansion",
     "stationary_factor",
     "stationary_risk",
     "statistic_mean",

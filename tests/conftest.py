@@ -1,0 +1,45 @@
+import hypothesis
+import jax
+import matplotlib
+import pytest
+
+import sgdsim
+
+matplotlib.use("agg")
+# The library must not lean on silent promotion of types or ranks.
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def instance():
+    """A quadratic whose Hessian and noise covariance do not commute."""
+    return sgdsim.Quadratic([[1.0, 0.3], [0.3, 0.5]], [[1.0, -0.6], [-0.6, 1.0]])
+
+
+@pytest.fixture
+def agrees():
+    """Assert that an estimate lies within 4.5 standard errors of a value, by default its own."""
+
+    def check(estimate, value=None):
+        value = estimate.exact if value is None else value
+        slack = 4.5 * estimate.stderr + 1e-12 * abs(value)
+        assert (abs(estimate.value - value) <= slack).all(), (estimate, value)
+
+    return check
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one for each program that XLA compiles."""
+    seen = []
+
+    def listen(event, duration, **_):
+        if event.endswith("backend_compile_duration"):
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -1,0 +1,106 @@
+import json
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+import xarray
+from matplotlib import pyplot
+
+import sgdsim
+
+PROBLEM = sgdsim.Quadratic([[1.0, 0.3], [0.3, 0.5]], [1.0, 2.0])
+HOSTILE = "<b>[red]$x"
+STUDIES = {
+    "stationary": lambda: sgdsim.stationary(
+        sgdsim.LeastSquares(1), 0.3, statistics=["pflug_variance", "covariance", {HOSTILE: abs}]
+    ),
+    "restart": lambda: sgdsim.restart(PROBLEM, 0.1, 0.4, chains=4096),
+    "simulate": lambda: sgdsim.simulate(PROBLEM, 0.1, averages="tail", statistics={HOSTILE: abs}),
+    "sweep": lambda: sgdsim.sweep(
+        PROBLEM, lambda step_size, tag: step_size, step_size=[0.1, 0.5, 5], tag=[HOSTILE]
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=STUDIES)
+def result(request):
+    return STUDIES[request.param]()
+
+
+def test_a_saved_result_comes_back_whole(result, tmp_path):
+    path = tmp_path / "new folder" / "result.nc"
+    result.save(path)
+    loaded = sgdsim.load(path)
+    assert type(loaded) is type(result)
+    assert (loaded.to_dict(), str(loaded)) == (result.to_dict(), str(result))
+    xarray.testing.assert_identical(loaded.to_xarray(), result.to_xarray())
+    xarray.testing.assert_equal(xarray.load_dataset(path), result.to_xarray())
+
+
+def test_json_is_strict(result):
+    decoded = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert list(decoded["estimates"]) == list(result)
+
+
+def test_users_text_stays_text():
+    result = STUDIES["stationary"]()
+    assert HOSTILE in str(result)
+    assert "<b>" not in result._repr_html_()
+    assert "&lt;b&gt;[red]$x" in result._repr_html_()
+
+
+def test_a_plot_has_labels_and_leaves_the_style_alone(result):
+    before = dict(matplotlib.rcParams)
+    figure, given = pyplot.subplots()
+    assert result.plot(given) is given
+    figure.canvas.draw()
+    assert given.get_xlabel()
+    assert given.get_ylabel()
+    assert dict(matplotlib.rcParams) == before
+    pyplot.close(figure)
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    path, result = tmp_path / "result.nc", STUDIES["restart"]()
+    path.write_text("earlier")
+
+    def full_disk(self, target, **_):
+        Path(target).write_text("half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(xarray.Dataset, "to_netcdf", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        result.save(path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [
+        (path.name, "earlier")
+    ]
+
+
+def test_files_that_cannot_be_read_are_named(tmp_path):
+    (tmp_path / "text.nc").write_text("no result")
+    newer = STUDIES["restart"]().to_xarray().assign_attrs(format_version=99)
+    newer.to_netcdf(tmp_path / "newer.nc", engine="h5netcdf")
+    for name, words in [
+        ("none", "no file"),
+        ("text", "not an sgdsim result"),
+        ("newer", "Upgrade"),
+    ]:
+        with pytest.raises(sgdsim.InputError, match=words):
+            sgdsim.load(tmp_path / f"{name}.nc")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("format_*/*.nc")), ids=lambda p: p.name
+)
+def test_files_of_every_released_format_open(path):
+    stored, result = xarray.load_dataset(path), sgdsim.load(path)
+    assert result.kind == path.stem
+    assert result.title() in str(result)
+    for name, values in stored.items():
+        np.testing.assert_array_equal(result.to_xarray()[name], values)
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(KeyError, match="prob_nonpositive"):
+        STUDIES["restart"]()["probability"]
