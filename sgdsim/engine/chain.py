@@ -8,10 +8,10 @@ from jax import Array
 
 from sgdsim import pytree
 from sgdsim.engine.methods import Method
+from sgdsim.engine.problem import Problem
 from sgdsim.engine.starts import Start
 from sgdsim.engine.statistics import Statistic, Step, View
 from sgdsim.noise import Draw
-from sgdsim.problems import Problem
 from sgdsim.pytree import Frozen, Tree
 
 

@@ -10,9 +10,9 @@ import optax
 from jax import Array
 
 from sgdsim import pytree
+from sgdsim.engine.problem import Problem
 from sgdsim.errors import InputError
 from sgdsim.noise import Draw
-from sgdsim.problems import Problem
 from sgdsim.pytree import Frozen, Tree, static
 from sgdsim.tracing import Code
 

@@ -8,8 +8,8 @@ from jax import Array
 
 from sgdsim.checks import Floats
 from sgdsim.engine.methods import Method
+from sgdsim.engine.problem import Problem
 from sgdsim.noise import Draw
-from sgdsim.problems import Problem
 from sgdsim.pytree import Frozen, Tree
 
 

@@ -39,8 +39,8 @@ class Twin(Statistic):
         return start, start
 
     def update(self, memory: Tree, step: Step) -> tuple[Tree, None]:
-        start, twin = memory
-        return (start, step.method.step(step.problem, *twin, step.sample)[:2]), None
+        start, (theta, state) = memory
+        return (start, step.method.step(step.problem, theta, state, step.sample)[:2]), None
 
     def read(self, memory: Tree, totals: None, view: View) -> tuple[Tree, Tree]:
         start, twin = memory
