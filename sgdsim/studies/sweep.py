@@ -27,6 +27,7 @@ _GROUP_SIZE = 512
 
 
 class _Cell(NamedTuple):
+    problem: Problem
     chain: Chain
     points: Floats
     watched: recording.Recording
@@ -83,7 +84,7 @@ def sweep(
             prepared[id(each)] = common.start_of(each, start, chains), watched
         points, watched = prepared[id(each)]
         origin, _ = common.point_of(each, points)
-        cells.append(_Cell(Chain(each, method, origin, watched.statistics), points, watched))
+        cells.append(_Cell(each, Chain(each, method, origin, watched.statistics), points, watched))
 
     curves: dict[int, tuple[dict[str, Estimate], Any]] = {}
     groups = list(_groups(cells))
@@ -134,7 +135,7 @@ def _groups(cells: list[_Cell]) -> Iterator[tuple[list[int], Grid]]:
 
 
 def _curves(cell: _Cell, readings: Any) -> tuple[dict[str, Estimate], Any]:
-    problem, method = cell.chain.problem, cell.chain.method
+    problem, method = cell.problem, cell.chain.method
     try:
         has_moment, unstable = moments_under(problem, optimizers.plain_sgd(method)), None
     except UnstableError as error:
