@@ -1,0 +1,1 @@
+"""Timings against peers, and measurements that are too slow for the tests."""
