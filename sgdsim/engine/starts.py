@@ -23,12 +23,13 @@ class Point(Frozen):
 
 
 class Gaussian(Frozen):
-    """The iterate and the velocity of momentum, jointly normal around 0.
+    """The iterate and the velocity of momentum, jointly normal around ``mean`` and 0.
 
     ``factor`` maps (2, d) normals to the pair. Its shape is (2, 2, d) if the coordinates are
     independent, and (2, d, 2, d) if not.
     """
 
+    mean: Floats
     factor: Floats
 
     def begin(self, method: Method, draw: Draw, given: None) -> tuple[Tree, Tree]:
@@ -38,6 +39,7 @@ class Gaussian(Frozen):
             theta, velocity = jnp.sum(self.factor * normals[None], axis=1)
         else:
             theta, velocity = jnp.tensordot(self.factor, normals, 2)
+        theta = theta + self.mean
         state = method.init(theta, draw)
         if optax.tree.get(state, "trace") is not None:
             state = optax.tree.set(state, trace=velocity)

@@ -61,12 +61,12 @@ def restart(
         old_law = problem.stationary_law(previous)
     except UnstableError as error:
         raise UnstableError(str(error).replace("step_size", "previous_step_size")) from None
-    old = methods.sgd(previous)
+    old, frame = methods.sgd(previous), problem.centred()
+    centred = frame[0]
     settled = settling.settle(
-        problem, old_law, old, start, burn_in, chains=chains, seed=seed, progress=progress
+        problem, frame, old_law, old, start, burn_in, chains=chains, seed=seed, progress=progress
     )
     dtype = common.dtype_of(precision, law.fits_float32 and old_law.fits_float32 and settled.near)
-    centred, _ = problem.centred()
     run = functools.partial(
         Ensemble, chains=chains, seed=seed, dtype=dtype, label="restart" if progress else None
     )

@@ -35,6 +35,7 @@ class Settling(NamedTuple):
 
 def settle(
     problem: Problem,
+    frame: tuple[Problem, Floats],
     law: StationaryLaw,
     method: Method,
     start: ArrayLike | None,
@@ -44,13 +45,17 @@ def settle(
     seed: int,
     progress: bool,
 ) -> Settling:
-    """Choose the start and the burn-in, where the user has not."""
+    """Choose the start and the burn-in, where the user has not.
+
+    ``frame`` is the problem that the engine will run, with the origin of its coordinates.
+    """
     if burn_in is not None:
         burn_in = checks.count("burn_in", burn_in, at_least=0)
-    if start is None and law.factor:
-        return Settling(Gaussian(law.factor()), None, burn_in or 0, "the exact law")
-    centred, origin = problem.centred()
+    centred, origin = frame
     centre = pytree.flat(problem.centre)
+    if start is None and law.factor:
+        exact = Gaussian(centre - origin, law.factor())
+        return Settling(exact, None, burn_in or 0, "the exact law")
     points = centre if start is None else common.start_of(problem, start, chains)
     farthest = np.atleast_2d(points)[np.linalg.norm(points - centre, axis=-1).argmax()]
     distance = np.linalg.norm(farthest - centre)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sgdsim import checks, pytree
+from sgdsim.checks import Floats
 from sgdsim.engine import methods
 from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
@@ -72,16 +73,18 @@ def stationary(
         relative_error = checks.number("relative_error", relative_error, above=0, below=1)
         checks.count("chains (for relative_error)", chains, at_least=2)
     estimator = _estimator(problem, estimator)
-    chosen = _statistics(problem, statistics, estimator, relative_error is not None)
+    # A user's own Statistic must see theta itself, not its offset from the optimum.
+    frame = (problem, np.zeros(problem.dim)) if built.has_own(statistics) else problem.centred()
+    centred, origin = frame
+    chosen = _statistics(problem, origin, statistics, estimator, relative_error is not None)
     law, method = problem.stationary_law(step_size, momentum), methods.sgd(step_size, momentum)
     settled = settling.settle(
-        problem, law, method, start, burn_in, chains=chains, seed=seed, progress=progress
+        problem, frame, law, method, start, burn_in, chains=chains, seed=seed, progress=progress
     )
     # Only the built-in statistics are known to be safe in float32.
     known = all(name in _NAMES for name in chosen)
     dtype = common.dtype_of(precision, law.fits_float32 and known and settled.near)
 
-    centred, origin = problem.centred()
     lead = max(settled.burn_in, 1)  # the first product needs a gradient before it
     program = Chain(centred, method, settled.start, chosen, lead)
     label = "stationary" if progress else None
@@ -131,10 +134,9 @@ def _estimator(problem: Problem, estimator: str) -> str:
 
 
 def _statistics(
-    problem: Problem, requests: built.Requests | None, estimator: str, grows: bool
+    problem: Problem, origin: Floats, requests: built.Requests | None, estimator: str, grows: bool
 ) -> dict[str, Statistic]:
     """A costly risk is read once, at the end, unless the run ``grows`` to shrink its errors."""
-    _, origin = problem.centred()
     each_step = problem.is_cheap("excess_risk") or grows
     has_risk = problem.knows("excess_risk") or (problem.risk_name == "excess_risk" and not grows)
     offered = [

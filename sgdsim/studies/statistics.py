@@ -169,6 +169,15 @@ def resolve(
     return found
 
 
+def has_own(requests: Requests | None) -> bool:
+    """Whether some request is a `Statistic` object."""
+    if isinstance(requests, Mapping):
+        return has_own(list(requests.values()))
+    if isinstance(requests, list | tuple | set):
+        return any(map(has_own, requests))
+    return isinstance(requests, Statistic)
+
+
 def _checked_function(function: Callable[[Tree], Any], name: str, theta: Tree) -> Code[Any]:
     def trial(theta: Tree) -> Array:
         value = function(theta)

@@ -73,6 +73,16 @@ def test_functions_and_own_statistics(agrees):
         agrees(estimate, value)
 
 
+def test_an_own_statistic_sees_theta_itself(agrees):
+    class Position(sgdsim.Statistic):
+        def update(self, memory, step):
+            return memory, step.after[0]
+
+    result = stationary(Quadratic(1, 1, optimum=5), 0.01, steps=3, statistics=[Position(), "mean"])
+    agrees(result["Position"], 5)
+    agrees(result["mean"], 5)
+
+
 def test_it_runs_until_a_relative_error(instance, agrees):
     result = stationary(instance, 0.01, statistics="pflug_mean", steps=100, relative_error=0.002)
     estimate = result["pflug_mean"]
