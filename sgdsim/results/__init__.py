@@ -1,5 +1,6 @@
 """Estimates with their intervals, and how they are shown and stored."""
 
+from sgdsim.results.comparison import Comparison
 from sgdsim.results.estimates import Estimate
 from sgdsim.results.exact import BestSchedule, ExactRisk, Tuning
 from sgdsim.results.kinds import Restart, Simulation, Stationary
@@ -9,6 +10,7 @@ from sgdsim.results.sweep import Sweep
 
 __all__ = [
     "BestSchedule",
+    "Comparison",
     "Estimate",
     "ExactRisk",
     "Labelled",

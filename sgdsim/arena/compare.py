@@ -1,0 +1,192 @@
+"""Step-size rules against each other, at equal cost and on the same samples."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sgdsim import checks
+from sgdsim.arena import cuts, scores, suites, walk
+from sgdsim.arena.match import MAX_HORIZONS, SCORES, Match
+from sgdsim.arena.rules import RULES, Entrant, Rule, Setting, entrant, named
+from sgdsim.checks import Floats
+from sgdsim.errors import InputError
+from sgdsim.problems import Problem
+from sgdsim.results import Comparison, Labelled, estimates
+from sgdsim.studies import common
+
+MAX_CHAINS = 2**16
+MAX_PROBLEMS = 1000
+
+
+def compare(
+    problem: Problem | str | Mapping[str, Problem | suites.Task],
+    rules: str | Iterable[str] | Mapping[str, Rule] | None = None,
+    *,
+    step_size: float | None = None,
+    momentum: float = 0.0,
+    start: ArrayLike | None = None,
+    chains: int = 32,
+    steps: int = 100_000,
+    horizons: Sequence[int] | None = None,
+    baseline: str | None = None,
+    tail_fraction: float = 0.5,
+    false_alarms: bool = True,
+    seed: int = 0,
+    progress: bool = True,
+) -> Comparison:
+    """Run step-size rules on the same samples, and score them at equal gradient evaluations.
+
+    `Comparison` defines what is measured. A rule that diverges is marked, and the others go on.
+
+    Args:
+        problem: A problem, the name of a suite, or a dictionary of problems or `Task` objects.
+        rules: Names from `RULES`, or a dictionary from names of your choice to any of: a built-in
+            name; an optax optimizer or a `Method`, used as it is; a schedule or a step size, used
+            with ``momentum``; or a function that returns one of those. The function gets, by name,
+            whichever it asks for of ``inner`` (SGD with the step size and momentum),
+            ``step_size``, ``momentum``, ``steps``, ``problem`` and ``start``. At most 64.
+        step_size: The first step size. By default the problem's or the task's suggestion, times
+            1 - ``momentum``.
+        momentum: Of the heavy ball.
+        start: theta_0, or a row for each chain. By default the problem's own.
+        chains: How many independent chains each rule runs, up to 65,536.
+        steps: The gradient evaluations that each chain may spend.
+        horizons: Up to 62 earlier counts at which to score too; by default 1% and 10% of ``steps``.
+        baseline: The rule that ratios divide by. By default "step_decay" if it runs, or else the
+            first. A built-in rule that is not among ``rules`` is added.
+        tail_fraction: The share of the steps so far that the tail average covers.
+        false_alarms: Whether to run the rules on a random walk too, which compiles another kernel.
+        seed: Any whole number from 0 up.
+        progress: Whether a long run shows its progress on stderr.
+
+    >>> import sgdsim
+    >>> result = compare(sgdsim.Quadratic(1.0, 1.0), ["constant", "step_decay"], steps=1000)
+    >>> bool(result.of("constant")["last_ratio"].interval[0][-1] > 10)
+    True
+    """
+    momentum = checks.number("momentum", momentum, at_least=0, below=1)
+    chains = checks.count("chains", chains, at_most=MAX_CHAINS)
+    settings = {}
+    for name, (each, suggested, origin) in _tasks(problem, step_size, start).items():
+        chains, steps, seed = common.sizes(each, chains, steps, seed)
+        if step_size is None:
+            suggested = (suggested or each.suggested_step_size) * (1 - momentum)
+        size = checks.number("step_size", suggested, above=0)
+        settings[name] = Setting(each, size, momentum, steps, common.start_of(each, origin, chains))
+    scored = _horizons(horizons, steps)
+    chosen = named(rules)
+    if baseline is None:
+        baseline = "step_decay" if "step_decay" in chosen else next(iter(chosen))
+    chosen.setdefault(checks.choice("baseline", baseline, chosen | RULES), RULES.get(baseline))
+
+    outcomes, parts, knowing = [], [], set()
+    walks: dict[Any, dict[str, Floats]] = {}
+    walk_steps = min(steps, walk.MAX_STEPS)
+    for number, (name, setting) in enumerate(settings.items()):
+        match, entrants = Match(setting, scored, tail_fraction), _entrants(chosen, setting)
+        knowing |= {rule for rule, each in entrants.items() if each.knows_horizon}
+        label = f"compare, {name} ({number + 1} of {len(settings)})" if progress else None
+        ensemble = match.ensemble([*entrants.values()], chains, seed, stream=number, label=label)
+        readings = zip(entrants.items(), ensemble.advance(match.stops.tolist()), strict=True)
+        outcomes.append({rule: match.outcome(each, read) for (rule, each), read in readings})
+        reacting = {k: entrants[k].method for k, each in outcomes[-1].items() if each.reacts}
+        like = setting.problem.start
+        shape = repr((jax.tree.map(np.shape, like), [*reacting]))
+        if false_alarms and reacting and shape not in walks:
+            label = label and "compare, random walk"
+            counts = walk.false_cuts([*reacting.values()], like, chains, walk_steps, seed, label)
+            walks[shape] = dict(zip(reacting, counts, strict=True))
+        parts.append(scores.of_problem(outcomes[-1], walks.get(shape, {}), [*chosen], baseline))
+
+    single = isinstance(problem, Problem)
+    found, arrays = parts[0], _arrays(outcomes, [*chosen], scored, single)
+    if not single:
+        shape_and_dims = (len(parts),), ["problem"]
+        found = {
+            key: estimates.stack([part[key] for part in parts], [*settings], *shape_and_dims)
+            for key in found
+        }
+        means, summaries = scores.of_suite(found, outcomes, [*chosen], baseline)
+        found |= means
+        arrays |= summaries | {"problem": Labelled(("problem",), np.array([*settings]))}
+    described = {
+        name: {
+            "problem": each.problem.describe(),
+            "risk": each.problem.risk_name,
+            "step_size": each.step_size,
+            "start": each.start if each.start.ndim == 1 else "a row for each chain",
+            "left_out": [rule for rule in chosen if rule not in ran],
+        }
+        for (name, each), ran in zip(settings.items(), outcomes, strict=True)
+    }
+    record = common.provenance(setting.problem, ensemble, steps, seed) | {
+        "tasks": described,
+        "momentum": momentum,
+        "baseline": baseline,
+        "knows_horizon": [rule for rule in chosen if rule in knowing],
+        "tail_fraction": tail_fraction,
+        "walk_steps": walk_steps if walks else None,
+    }
+    if not single:
+        record["problem"] = {"name": problem if isinstance(problem, str) else "a suite"}
+    return Comparison(found, arrays, record)
+
+
+def _tasks(problem: Any, step_size: Any, start: Any) -> dict[str, tuple[Any, Any, Any]]:
+    """Each problem with its suggested step size and its start, either of which may be None."""
+    if not isinstance(problem, str | Mapping):
+        return {type(problem).__name__: (problem, step_size, start)}
+    for name, value in (("step_size", step_size), ("start", start)):
+        if value is not None:
+            raise InputError(
+                f"{name} is {value!r}, but each problem of a suite has its own. Leave it out, or "
+                "pass a dictionary of sgdsim.arena.suites.Task objects."
+            )
+    tasks = suites.suite(problem) if isinstance(problem, str) else problem
+    checks.count("the number of problems", len(tasks), at_most=MAX_PROBLEMS)
+    return {
+        str(name): task if isinstance(task, suites.Task) else (task, None, None)
+        for name, task in tasks.items()
+    }
+
+
+def _horizons(horizons: Sequence[int] | None, steps: int) -> NDArray[np.int64]:
+    given = [max(steps // 100, 1), max(steps // 10, 1)] if horizons is None else np.ravel(horizons)
+    chosen = {steps, *(checks.count("each of horizons", n, at_most=steps) for n in given)}
+    checks.count("the number of horizons, with the last step,", len(chosen), at_most=MAX_HORIZONS)
+    return np.array(sorted(chosen), np.int64)
+
+
+def _entrants(rules: Mapping[str, Any], setting: Setting) -> dict[str, Entrant]:
+    ready = {name: each for name, rule in rules.items() if (each := entrant(name, rule, setting))}
+    if not ready:
+        raise InputError(
+            f"rules holds only the oracle, which does not know the constants of "
+            f"{type(setting.problem).__name__}. Add another rule."
+        )
+    return ready
+
+
+def _arrays(
+    outcomes: Sequence[scores.Outcomes], rules: list[str], horizons: Any, single: bool
+) -> dict[str, Labelled]:
+    """The coordinates, each chain's risks, and the histograms of the stages."""
+
+    def gathered(dims: tuple[str, ...], pick: Any, fill: float) -> Labelled:
+        blank = np.full_like(pick(next(iter(outcomes[0].values()))), fill)
+        rows = np.array([[pick(ran[k]) if k in ran else blank for k in rules] for ran in outcomes])
+        return Labelled(("problem", "rule", *dims)[single:], rows[0] if single else rows)
+
+    return {
+        "rule": Labelled(("rule",), np.array(rules)),
+        "horizon": Labelled(("horizon",), horizons),
+        "stage_ratio": Labelled(("stage_ratio",), 10 ** ((cuts.EDGES[1:] + cuts.EDGES[:-1]) / 2)),
+        "stages": gathered(("stage_ratio",), lambda each: each.stages, 0),
+        **{
+            f"{s}_by_chain": gathered(("horizon", "chain"), lambda e, s=s: e.values[s], np.nan)
+            for s in SCORES
+        },
+    }

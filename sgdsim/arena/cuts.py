@@ -1,0 +1,101 @@
+"""When a rule cut, and how that compares with the time that the chain needed to mix."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from sgdsim.checks import Floats
+from sgdsim.diagnostics import Status
+from sgdsim.engine.statistics import Statistic, View
+from sgdsim.errors import InputError
+from sgdsim.problems import Problem
+from sgdsim.pytree import Tree
+from sgdsim.schedules import Schedule
+
+EDGES = np.linspace(-12, 8, 201)
+"""The bins of log10(stage length / mixing time). The two outer ones take all that lies beyond."""
+
+_LOOKS_PER_DOUBLING = 16
+_STAGES_PER_LOOK = 16
+
+
+class Log(NamedTuple):
+    """A rule's count of cuts and the step of the latest one."""
+
+    cuts: Any
+    last_cut: Any
+
+
+class Cuts(Statistic):
+    """The `Log` of the first diagnostic and layer in a method's state, or None without one."""
+
+    def read(self, memory: None, totals: None, view: View) -> tuple[None, Tree]:
+        nodes = jax.tree.leaves(view.method_state, lambda node: isinstance(node, Status))
+        for node in nodes:
+            if isinstance(node, Status):
+                return None, Log(jax.tree.leaves(node.cuts)[0], jax.tree.leaves(node.last_cut)[0])
+        return None, None
+
+
+def looks(steps: int) -> NDArray[np.int64]:
+    """The steps at which cuts are read: about 4% apart, so that the kernel pays nothing."""
+    count = math.ceil(_LOOKS_PER_DOUBLING * math.log2(steps)) + 1
+    return np.unique(np.geomspace(steps, 1, count).round().astype(np.int64))
+
+
+def planned(schedule: Schedule | None, stops: NDArray[np.int64], chains: int) -> Log | None:
+    """The log at the stops of a schedule that falls in stages, or None for any other."""
+    numbers = schedule.numbers if schedule else {}
+    if "ends" in numbers:
+        ends = numbers["ends"]
+    elif "stages" in numbers:
+        ends = np.ceil(
+            np.arange(1, numbers["stages"]) * float(numbers["steps"]) / numbers["stages"]
+        )
+    else:
+        return None
+    cuts = np.searchsorted(ends, stops, side="right")
+    return Log(*(np.tile(part[:, None], chains) for part in (cuts, np.append(0, ends)[cuts])))
+
+
+def mixing_times(
+    problem: Problem, step_size: float, momentum: float
+) -> Callable[[Floats], Floats] | None:
+    """The problem's mixing time as a function of the step size, or None if it is not known.
+
+    It is interpolated between a few step sizes, and is taken to go as 1 / gamma beyond them.
+    """
+    known = []
+    for size in step_size * np.array([2.0**-10, 2.0**-5, 0.125, 0.25, 0.5, 1.0]):
+        with contextlib.suppress(InputError):  # unstable, flat or too large
+            if time := problem.stationary_law(float(size), momentum).mixing_time:
+                known.append((size, size * time))
+    if not known:
+        return None
+    sizes, products = np.transpose(known)
+    return lambda size: np.interp(size, sizes, products) / size
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def histogram(log: Log, step_sizes: Floats, mixing: Callable[[Floats], Floats]) -> Floats:
+    """How many stages fall in each bin of `EDGES`, from arrays of shape (1 + stops, chains).
+
+    The first row is the start. A stage is exact if its cut is the only one between two stops.
+    Several such cuts are taken to be evenly spaced, and to lower the step size by equal factors.
+    """
+    new = np.diff(log.cuts, axis=0)
+    due = new > 0
+    new, before, after = new[due], step_sizes[:-1][due], step_sizes[1:][due]
+    lengths = np.diff(log.last_cut, axis=0)[due] / new
+    shown, counts = np.minimum(new, _STAGES_PER_LOOK), np.zeros(len(EDGES) - 1)
+    for stage in range(shown.max(initial=0)):
+        sizes = before ** (1 - stage / shown) * after ** (stage / shown)
+        ratios = np.log10(lengths / mixing(sizes)).clip(EDGES[0], EDGES[-1])
+        kept = (stage < shown) & ~np.isnan(ratios)
+        counts += np.histogram(ratios[kept], EDGES, weights=(new / shown)[kept])[0]
+    return counts

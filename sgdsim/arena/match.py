@@ -1,0 +1,145 @@
+"""One problem under all the rules at once, and what each chain made of it."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import NDArray
+
+from sgdsim import pytree
+from sgdsim.arena import cuts
+from sgdsim.arena.rules import Entrant, Setting
+from sgdsim.checks import Floats
+from sgdsim.engine.chain import Chain, Reading
+from sgdsim.engine.ensemble import Ensemble
+from sgdsim.engine.panel import Panel
+from sgdsim.engine.statistics import Statistic, Step, View
+from sgdsim.errors import InputError
+from sgdsim.pytree import Tree
+from sgdsim.results import Estimate
+from sgdsim.studies import averages, common, recording
+
+MAX_HORIZONS = 63
+SCORES = ("last", "tail")
+
+_BLOW_UP = 1e12
+_FROZEN = 0.1
+
+
+class Outcome(NamedTuple):
+    """One rule on one problem. Arrays end in an axis of chains; None marks a rule with no cuts."""
+
+    values: dict[str, Floats]
+    """For each of `SCORES`, the risk at each horizon."""
+    risks: dict[str, Estimate]
+    diverged: NDArray[np.bool_]
+    """At each horizon."""
+    cuts: Floats | None
+    froze: NDArray[np.bool_] | None
+    stages: Floats
+    """The `cuts.histogram`."""
+    reacts: bool
+    """Whether its cuts depend on the data."""
+
+
+class AtHorizons(Statistic):
+    """An estimate's risk at some steps only, since a risk may cost a pass over a data set."""
+
+    score: averages.LastIterate
+    steps: NDArray[np.int64]
+
+    def init(self, view: View) -> Tree:
+        return self.score.init(view)
+
+    def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
+        return self.score.update(memory, step)
+
+    def read(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Array]:
+        memory, theta = self.score.estimate(memory, totals, view)
+
+        def risk() -> Array:
+            value = view.problem.risk(pytree.cast_like(theta, view.theta), view.draw)
+            return jnp.asarray(value, jnp.float64)
+
+        return memory, lax.cond(jnp.any(self.steps == view.steps), risk, lambda: jnp.float64(0))
+
+
+class Match:
+    """The rules' chains on one problem, all on the same samples."""
+
+    def __init__(self, setting: Setting, horizons: NDArray[np.int64], tail_fraction: float) -> None:
+        self.setting, self.horizons = setting, horizons
+        begins = averages.tail_begins(horizons, tail_fraction)
+        # The risk after one step sets the scale against which a later one is judged.
+        scored = np.pad(horizons, (MAX_HORIZONS + 1 - len(horizons), 0), constant_values=1)
+        self.statistics: dict[str, Statistic] = {
+            "last": AtHorizons(averages.LastIterate(), scored),
+            "tail": AtHorizons(averages.Tail(horizons, begins), scored),
+            "step_size": averages.StepSize(),
+            "log": cuts.Cuts(),
+        }
+        self.stops = np.unique(np.concatenate([[0], horizons, begins, cuts.looks(setting.steps)]))
+        self._mixing = cuts.mixing_times(setting.problem, setting.step_size, setting.momentum)
+
+    def ensemble(self, entrants: Sequence[Entrant], *sizes: int, **options: Any) -> Ensemble:
+        """The chains, ready to be advanced to ``stops``. Other arguments are `Ensemble`'s."""
+        problem = self.setting.problem
+        origin, given = common.point_of(problem, self.setting.start)
+        panel = Panel([Chain(problem, each.method, origin, self.statistics) for each in entrants])
+        return Ensemble(panel, *sizes, given=given, readings=recording.READINGS, **options)
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def outcome(self, entrant: Entrant, reading: Reading) -> Outcome:
+        """What a rule's readings at ``stops`` come to."""
+        rows = np.searchsorted(self.stops, self.horizons)
+        values = {score: reading.values[score][rows] for score in SCORES}
+        sizes, first = reading.values["step_size"], np.abs(reading.values["last"][1]).max()
+        diverged = np.logical_or.accumulate(~reading.finite)[rows]
+        diverged |= ~(values["last"] <= _BLOW_UP * (first or np.inf))
+        lowest = 0.0 if self.setting.problem.risk_name == "excess_risk" else -np.inf
+        risks = {
+            score: common.valid_mean(
+                risk, 4, self._moments(sizes, risk.max() <= first), diverged.sum(axis=-1), lowest
+            )
+            for score, risk in values.items()
+        }
+        reacts = reading.values["log"] is not None
+        log = reading.values["log"] or cuts.planned(entrant.schedule, self.stops, sizes.shape[-1])
+        stages = np.zeros(len(cuts.EDGES) - 1)
+        if log is None:
+            return Outcome(values, risks, diverged, None, None, stages, reacts)
+        if self._mixing:
+            stages = cuts.histogram(log, sizes, self._mixing)
+        froze = sizes[-1] * self.setting.steps < _FROZEN * sizes[0]
+        return Outcome(values, risks, diverged, log.cuts[-1], froze, stages, reacts)
+
+    def _moments(self, sizes: Floats, descended: bool) -> Callable[[int], bool | None]:
+        """Which moments a rule's iterates have, given its step sizes.
+
+        A rule that freezes at random spreads its chains' risks over decades, which a test of the
+        tail takes for an infinite variance. They are bounded all the same if no step size passes
+        one that has the moment, or if no chain is worse off than at its start.
+        """
+        problem, step_size = self.setting.problem, self.setting.step_size
+        within = bool(np.all(sizes <= step_size * (1 + 1e-9)))
+        constant = within and bool(np.all(sizes >= step_size * (1 - 1e-9)))
+
+        def has_moment(order: int) -> bool | None:
+            if (known := problem.has_moment(order)) is not None:
+                return known
+            stationary = self._stationary_moment if within else None
+            return stationary if constant else stationary or bool(descended) or None
+
+        return has_moment
+
+    @functools.cached_property
+    def _stationary_moment(self) -> bool | None:
+        """Whether the fourth moment stays finite if the step size is never cut."""
+        problem, step_size, momentum, *_ = self.setting
+        with contextlib.suppress(InputError):
+            return problem.stationary_law(step_size, momentum).has_moment(4)
+        return None

@@ -1,0 +1,181 @@
+"""The rules by name, and the way from whatever a user calls a rule to a method."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from sgdsim import checks, diagnostics, schedules, tracing
+from sgdsim.arena import yardsticks
+from sgdsim.arena.coupling import Coupling
+from sgdsim.arena.splitting import SplitSGD
+from sgdsim.arena.threads import Given, Threaded
+from sgdsim.checks import Floats
+from sgdsim.engine import methods
+from sgdsim.engine.methods import Method, Optax
+from sgdsim.errors import InputError
+from sgdsim.noise import Draw
+from sgdsim.problems import Problem
+from sgdsim.schedules import Schedule
+from sgdsim.studies import optimizers
+
+Rule: TypeAlias = str | optimizers.Optimizer | Callable[..., Any]
+
+RULES: dict[str, Callable[..., Any]] = {
+    "pflug": diagnostics.pflug,
+    "distance": diagnostics.distance,
+    "yaida": diagnostics.yaida,
+    "sasa": diagnostics.sasa,
+    "sasa_plus": diagnostics.sasa_plus,
+    "path_ratio": diagnostics.path_ratio,
+    "coupling": Coupling,
+    "split_sgd": SplitSGD,
+    "plateau": yardsticks.plateau,
+    "oracle": yardsticks.oracle,
+    "constant": schedules.constant,
+    "inverse_sqrt": lambda step_size: schedules.polynomial(step_size),
+    "step_decay": lambda step_size, steps: schedules.step_decay(step_size, steps),
+    "cosine": lambda step_size, steps: schedules.cosine(step_size, steps),
+    "linear_decay": lambda step_size, steps: schedules.linear_decay(step_size, steps),
+    "exponential": lambda step_size, steps: schedules.exponential(step_size, steps),
+    "warmup_stable_decay": lambda step_size, steps: schedules.warmup_stable_decay(step_size, steps),
+}
+"""The built-in rules, each at its defaults."""
+
+DEFAULT_RULES = tuple(RULES)[: list(RULES).index("cosine") + 1]
+MAX_RULES = 64
+
+_OFFERED = ("inner", "step_size", "momentum", "steps", "problem", "start")
+
+
+class Setting(NamedTuple):
+    """What every rule is given on one problem."""
+
+    problem: Problem
+    step_size: float
+    momentum: float
+    steps: int
+    start: Floats
+
+
+class Entrant(NamedTuple):
+    """A rule that is ready to run."""
+
+    method: Method
+    knows_horizon: bool = False
+    schedule: Schedule | None = None
+
+
+def named(rules: Rule | Iterable[str] | Mapping[str, Rule] | None) -> dict[str, Any]:
+    """A user's choice of rules by their names, with the built-in ones looked up."""
+    rules = DEFAULT_RULES if rules is None else rules
+    if not isinstance(rules, Mapping):
+        names = (
+            list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
+        )
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(
+                f"rules must be built-in names, got {rules!r}. Give a rule of your own a name, as "
+                "in rules={'mine': rule, 'distance': 'distance'}."
+            )
+        rules = dict(zip(names, names, strict=True))
+    checks.count("the number of rules", len(rules), at_most=MAX_RULES)
+    return {
+        str(name): RULES[checks.choice("each rule", rule, RULES)] if isinstance(rule, str) else rule
+        for name, rule in rules.items()
+    }
+
+
+def entrant(name: str, rule: Any, setting: Setting) -> Entrant | None:
+    """The rule on one problem, or None for an oracle that does not know the problem."""
+    try:
+        with tracing.precise(), tracing.blame("It"):
+            return _entrant(rule, setting)
+    except InputError as error:
+        hint = (
+            f" A rule's function asks by name for any of {', '.join(_OFFERED)}; any other "
+            "function is taken for a schedule."
+        )
+        unclear = callable(rule) and not _asked(rule)
+        raise type(error)(f"rules[{name!r}]: {error}{hint * unclear}") from error
+
+
+def _entrant(rule: Any, setting: Setting) -> Entrant | None:
+    asked, momentum = _asked(rule), setting.momentum or None
+
+    def build(inner: Any = None, **numbers: Any) -> Any:
+        offered = setting._asdict() | numbers
+        offered["inner"] = inner or optax.sgd(
+            offered["step_size"], numbers.get("momentum", momentum)
+        )
+        return rule(**{name: offered[name] for name in asked}) if asked else rule
+
+    def optimizer(**numbers: Any) -> Any:
+        made = build(**numbers)
+        if hasattr(made, "update"):
+            return made
+        return optax.sgd(made, numbers.get("momentum", momentum))
+
+    inner = optax.sgd(setting.step_size, momentum)
+    made, knows = build(inner), "steps" in asked
+    if made is None and rule is yardsticks.oracle:
+        return None
+    if isinstance(made, Threaded) and made.inner.make == Given(inner):
+        return Entrant(made._replace(inner=methods.sgd(setting.step_size, setting.momentum)), knows)
+    if isinstance(made, Method):
+        return Entrant(_fair(made, setting.problem), knows)
+    if isinstance(made, Schedule):
+        rate = made.numbers["step_size"] if made.name == "constant" else made
+        return Entrant(methods.sgd(rate, setting.momentum), knows or "steps" in made.numbers, made)  # type: ignore[arg-type]
+    if not hasattr(made, "update"):
+        optimizers.method_of(made, setting.problem, "a rule")  # refuses all that is no step size
+    # As data, the numbers let other problems share the kernel. Not every function can take that.
+    numbers = {"step_size": setting.step_size, "steps": setting.steps}
+    numbers |= {"momentum": momentum} if momentum else {}
+    try:
+        return Entrant(optimizers.built_method(optimizer, numbers, setting.problem), knows)
+    except InputError:
+        return Entrant(optimizers.built_method(optimizer, {}, setting.problem), knows)
+
+
+def _asked(rule: Any) -> list[str]:
+    """What a rule's function asks for. A schedule or an optimizer asks for nothing."""
+    try:
+        parameters = inspect.signature(rule).parameters
+    except (TypeError, ValueError):
+        return []
+    bound = rule.keywords if isinstance(rule, functools.partial) else ()
+    return [name for name in _OFFERED if name in parameters and name not in bound]
+
+
+def _fair(method: Method, problem: Problem) -> Method:
+    """Refuse a user's method that would get more from a step than its rivals do."""
+    if isinstance(method, Optax | Threaded):
+        return method
+    calls = []
+
+    class Counting:
+        def __getattr__(self, name: str) -> Any:
+            return getattr(problem, name)
+
+        def gradient(self, theta: Any, sample: Any) -> Any:
+            calls.append(theta)
+            return problem.gradient(theta, sample)
+
+    def one_step(theta: Any) -> Any:
+        draw = Draw(None, jnp.float64)
+        return method.step(Counting(), theta, method.init(theta, draw), problem.sample(draw))  # type: ignore[arg-type]
+
+    if type(method).sample is not Method.sample:
+        raise InputError("it draws samples of its own. Use the one that each step is given.")
+    jax.eval_shape(one_step, problem.start)
+    if len(calls) > 1:
+        raise InputError(
+            f"it takes {len(calls)} gradients a step, where its rivals get one. Let its threads "
+            "take turns, as those of SplitSGD do."
+        )
+    return method

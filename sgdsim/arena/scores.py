@@ -1,0 +1,95 @@
+"""From the outcomes of each rule on each problem to the estimates of a comparison."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from sgdsim.arena.match import SCORES, Outcome
+from sgdsim.checks import Floats
+from sgdsim.results import Estimate, Labelled, estimates
+
+Outcomes = Mapping[str, Outcome]
+"""By rule. One that was left out of a problem is missing."""
+
+
+@np.errstate(invalid="ignore", divide="ignore", over="ignore")
+def paired_ratio(values: Floats, baseline: Floats) -> Estimate:
+    """The ratio of two means over the same chains, which are on the last axis.
+
+    Its relative error is, to first order, the mean of a / mean(a) - b / mean(b).
+    """
+    top, bottom = (part.mean(axis=-1, keepdims=True) for part in (values, baseline))
+    ratio = estimates.mean(top / bottom * (1 + (values / top - baseline / bottom)), lowest=0.0)
+    return ratio.withheld("A ratio needs two positive risks.", ((top <= 0) | (bottom <= 0))[..., 0])
+
+
+def of_problem(
+    outcomes: Outcomes, false_cuts: Mapping[str, Floats], rules: Sequence[str], baseline: str
+) -> dict[str, Estimate]:
+    """The estimates on one problem, each with a first axis of rules."""
+    cells = {
+        rule: _of_rule(outcome, outcomes.get(baseline), false_cuts.get(rule))
+        for rule, outcome in outcomes.items()
+    }
+    horizons = len(next(iter(outcomes.values())).diverged)
+    names = {f"{score}_{kind}": ("horizon",) for kind in ("risk", "ratio") for score in SCORES}
+    behaviour = "cuts", "froze", "never_fired", "diverged", "false_alarm", "false_cuts"
+    found = {}
+    for name, dims in {**names, **dict.fromkeys(behaviour, ())}.items():
+        blank = np.full((horizons,) * len(dims), np.nan)
+        missing = Estimate(blank, blank, (blank, blank))
+        column = [cells.get(rule, {}).get(name, missing).replace(dims=dims) for rule in rules]
+        found[name] = estimates.stack(column, rules, (len(rules),), ["rule"])
+    return found
+
+
+def _of_rule(own: Outcome, base: Outcome | None, false_cuts: Floats | None) -> dict[str, Estimate]:
+    found = {"diverged": estimates.proportion(own.diverged[-1])}
+    for score in SCORES:
+        found[f"{score}_risk"] = own.risks[score]
+        if base:
+            lacking = np.isnan(own.risks[score].value + base.risks[score].value)
+            ratio = paired_ratio(own.values[score], base.values[score])
+            found[f"{score}_ratio"] = ratio.withheld("One of its risks has no estimate.", lacking)
+    if own.cuts is not None:
+        found["cuts"] = estimates.mean(own.cuts, 0.0)
+        found["froze"] = estimates.proportion(own.froze)
+        found["never_fired"] = estimates.proportion(own.cuts == 0)
+    if false_cuts is not None:
+        found["false_alarm"] = estimates.proportion(false_cuts > 0)
+        found["false_cuts"] = estimates.mean(false_cuts, 0.0)
+    return found
+
+
+def of_suite(
+    found: Mapping[str, Estimate], matches: Sequence[Outcomes], rules: Sequence[str], baseline: str
+) -> tuple[dict[str, Estimate], dict[str, Labelled]]:
+    """Each rule's geometric mean, median and worst ratio, over the problems on which it ran.
+
+    The interval of the geometric mean takes the problems for a sample, so it covers their spread
+    as well as the noise of the chains. A missing ratio counts as the largest, and voids the mean.
+    """
+    means, arrays = {}, {}
+    for score in SCORES:
+        ratios, cells, medians, worsts, places = found[f"{score}_ratio"].value, [], [], [], []
+        for i, rule in enumerate(rules):
+            ran = np.flatnonzero([rule in each and baseline in each for each in matches])
+            ran = ran if ran.size else np.arange(len(matches))
+            own = ratios[ran, i].T
+            mean = _exponential(estimates.mean(np.log(own))).replace(dims=("horizon",))
+            if len(ran) == 1:
+                mean = mean.replace(reason="One problem gives no interval.")
+            cells.append(mean.withheld("Some problem has no ratio.", np.isnan(own).any(axis=-1)))
+            medians.append(np.median(np.where(np.isnan(own), np.inf, own), axis=-1))
+            worsts.append(own.max(axis=-1))
+            places.append(ran[own.argmax(axis=-1)])
+        means[f"{score}_geometric_mean"] = estimates.stack(cells, rules, (len(rules),), ["rule"])
+        for name, rows in (("median", medians), ("worst", worsts), ("worst_problem", places)):
+            arrays[f"{score}_{name}"] = Labelled(("rule", "horizon"), np.array(rows))
+    return means, arrays
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _exponential(log: Estimate) -> Estimate:
+    value, low, high = np.exp([log.value, *log.interval])
+    return log.replace(value=value, stderr=value * log.stderr, interval=(low, high))

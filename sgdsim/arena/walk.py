@@ -1,0 +1,46 @@
+"""False alarms: a random walk never settles, so every cut on one is a mistake."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jax import Array
+
+from sgdsim import pytree
+from sgdsim.arena.cuts import Cuts
+from sgdsim.checks import Floats
+from sgdsim.engine.chain import Chain
+from sgdsim.engine.ensemble import Ensemble
+from sgdsim.engine.methods import Method
+from sgdsim.engine.panel import Panel
+from sgdsim.engine.starts import Point
+from sgdsim.noise import Draw
+from sgdsim.problems import Problem
+from sgdsim.pytree import Tree
+
+MAX_STEPS = 100_000
+"""A walk is as long as the run, up to this."""
+
+_STREAM = 2**20  # beyond those of a suite's problems
+
+
+class Walk(Problem):
+    """A flat risk, whose gradients are independent standard normals in the shape of ``optimum``."""
+
+    optimum: Tree
+
+    def sample(self, draw: Draw) -> Tree:
+        return pytree.unravel(draw.normal(self.dim), self.optimum)
+
+    def loss(self, theta: Tree, sample: Tree) -> Array:
+        return pytree.inner(theta, sample)
+
+
+def false_cuts(
+    methods: Sequence[Method], like: Tree, chains: int, steps: int, seed: int, label: str | None
+) -> Floats:
+    """How often each method cuts on each chain of a walk from 0, in parameters like ``like``."""
+    origin = jax.tree.map(np.zeros_like, like)
+    panel = Panel([Chain(Walk(origin), each, Point(origin), {"log": Cuts()}) for each in methods])
+    readings = Ensemble(panel, chains, seed, stream=_STREAM, label=label).advance([steps])
+    return np.array([reading.values["log"].cuts[0] for reading in readings], np.float64)
