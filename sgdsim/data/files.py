@@ -1,0 +1,67 @@
+"""A matrix or a vector from a file."""
+
+import io
+import os
+import tokenize
+from pathlib import Path
+
+import numpy as np
+
+from sgdsim import checks
+from sgdsim.checks import Floats
+from sgdsim.data import table
+from sgdsim.errors import InputError, LimitError
+
+MAX_BYTES = 32 * 2**20
+"""The largest file: about 1,000 x 1,000 numbers as text, or 2,000 x 2,000 as .npy."""
+
+
+def read_matrix(path: str | os.PathLike[str]) -> Floats:
+    """A square matrix, or a 1-D diagonal for one row or column, from a text or .npy file.
+
+    Text is UTF-8, with commas, semicolons, tabs or spaces between the numbers. Titles, comments,
+    a header and an index column are recognised, and so are decimal commas where the comma is not
+    the separator. What could be read in two ways is refused, with its line. The limit is 32 MiB.
+    """
+    source = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's fails on an unknown user)
+    try:
+        with source.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
+    if len(content) > MAX_BYTES:
+        raise LimitError(
+            f"{source} is past the limit of {MAX_BYTES >> 20} MiB. Save it as .npy, give only its "
+            "diagonal, or pass the array from Python."
+        )
+    try:
+        if source.suffix.lower() == ".npy":
+            return _shaped(_from_npy(content))
+        # A byte that is not UTF-8 can spoil a label, but never pass for part of a number.
+        return _shaped(table.numbers(content.decode("utf-8-sig", errors="replace")))
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _from_npy(content: bytes) -> Floats:
+    try:
+        stored = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    except (ValueError, MemoryError, OverflowError, SyntaxError, tokenize.TokenError):
+        raise InputError(
+            "it is damaged, holds Python objects, or is not a .npy file. Write it with "
+            "numpy.save from an array of floats."
+        ) from None
+    if stored.dtype.kind not in "biuf":
+        raise InputError(f"it holds {stored.dtype} values. Save an array of real numbers.")
+    return checks.array("it", stored)
+
+
+def _shaped(numbers: Floats) -> Floats:
+    if numbers.ndim < 2 or (numbers.ndim == 2 and 1 in numbers.shape):
+        return numbers.ravel()
+    if numbers.shape != (len(numbers),) * 2:
+        raise InputError(
+            f"it holds {' x '.join(map(str, numbers.shape))} numbers, but must be square, or one "
+            "row or column. Look for a missing row, an index column, or decimal commas."
+        )
+    return numbers
