@@ -1,0 +1,92 @@
+"""What problems, schedules and optimizers share: names, given flags and users' files."""
+
+import dataclasses
+import inspect
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+from sgdsim import checks
+from sgdsim.cli.messages import about, flag
+from sgdsim.errors import InputError
+
+
+def given(config: Any) -> dict[str, Any]:
+    """The fields of a config object that are not None."""
+    return present(**{f.name: getattr(config, f.name) for f in dataclasses.fields(config)})
+
+
+def present(**values: Any) -> dict[str, Any]:
+    """The arguments that are not None, so that the library's defaults hold for the others."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def python_name(typed: str) -> str:
+    """A name as Python spells it."""
+    return typed.lower().replace("-", "_")
+
+
+def chosen(name: str, typed: str, options: Collection[str]) -> str:
+    """One of ``options``, in either spelling."""
+    return checks.choice(name, typed.lower().replace("_", "-"), options)
+
+
+def refuse_unused(names: Iterable[str], taken: Collection[str], user: str) -> None:
+    """Refuse the flags that ``user`` would ignore."""
+    if unused := [flag(name) for name in names if name not in taken]:
+        others = f" It takes {', '.join(map(flag, taken))}." if taken else ""
+        raise InputError(f"{user} does not use {', '.join(unused)}; leave that out.{others}")
+
+
+def is_file(typed: str) -> bool:
+    """Whether a value is meant as ``file.py:name``."""
+    return ":" in typed or typed.lower().endswith(".py")
+
+
+def from_file(name: str, typed: str, wanted: str, fits: Callable[[Any], bool]) -> Any:
+    """The object at ``file.py:name``, or what it returns if it takes no arguments."""
+    file, _, attribute = typed.rpartition(":")
+    with about(name):
+        if not file or not attribute.isidentifier():
+            raise InputError(f"{typed!r} needs the form file.py:name, where name is {wanted}.")
+        path = Path(file).expanduser()
+        if not path.is_file():
+            raise InputError(f"there is no file {path}. Check the path.")
+        # As for a script, its neighbours can be imported; unlike one, they hide no library.
+        sys.path.append(str(path.resolve().parent))
+        names = _blaming(path, lambda: runpy.run_path(str(path)))
+        if attribute not in names:
+            public = ", ".join(key for key in names if not key.startswith("_")) or "nothing"
+            raise InputError(f"{path} has no {attribute!r}. It defines {public}.")
+        found = names[attribute]
+        if callable(found) and can_call(found):
+            found = _blaming(path, found)
+        if not fits(found):
+            raise InputError(
+                f"{typed} must be {wanted}, or a function with no arguments that returns one; "
+                f"got {type(found).__name__}."
+            )
+        return found
+
+
+def can_call(function: Any, *arguments: Any) -> bool:
+    """Whether ``function`` accepts these arguments."""
+    try:
+        inspect.signature(function).bind(*arguments)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _blaming(path: Path, run: Callable[[], Any]) -> Any:
+    try:
+        return run()
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        place = f"{path}, line {lines[-1]}," if lines else str(path)
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{place} failed with {type(error).__name__}: {cause}") from None

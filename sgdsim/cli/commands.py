@@ -1,0 +1,79 @@
+"""The table of commands. A new one is a config class, a function that runs it, and a row here."""
+
+from typing import NamedTuple
+
+from sgdsim import config
+from sgdsim.errors import InputError
+
+
+class Command(NamedTuple):
+    """A command, described without importing what runs it."""
+
+    name: str
+    config: type
+    runner: str
+    """``module:function``, which takes the config and stdout, and returns the exit status."""
+    summary: str
+    example: str
+
+
+COMMANDS = (
+    Command(
+        "verify",
+        config.VerifyConfig,
+        "sgdsim.cli.verify:verify",
+        "Check the theorems against simulation.",
+        "pflug-mean coin-toss --hessian 1,0.5",
+    ),
+    Command(
+        "stationary",
+        config.StationaryConfig,
+        "sgdsim.cli.studies:stationary",
+        "Estimate Pflug's statistic and the risk at a constant step size.",
+        "--hessian harmonic --dim 20 --step-size 0.1 --chains 1e4",
+    ),
+    Command(
+        "restart",
+        config.RestartConfig,
+        "sgdsim.cli.studies:restart",
+        "Follow Pflug's statistic after a change of step size.",
+        "--hessian 1,0.5 --previous-step-size 0.4 --step-size 0.1",
+    ),
+    Command(
+        "simulate",
+        config.SimulateConfig,
+        "sgdsim.cli.studies:simulate",
+        "Record the risk along a run, under any schedule and optimizer.",
+        "--problem least-squares --start 1 --schedule step-decay",
+    ),
+    Command(
+        "sweep",
+        config.SweepConfig,
+        "sgdsim.cli.studies:sweep",
+        "Simulate a grid of step sizes, momenta and batch sizes.",
+        "--problem logistic --step-size 0.01,0.1,1 --batch-size 1,8",
+    ),
+)
+
+
+def named(name: str) -> Command:
+    """The command that a user typed."""
+    for command in COMMANDS:
+        if command.name == name:
+            return command
+    names = ", ".join(command.name for command in COMMANDS)
+    raise InputError(f"{name!r} is not a command. Begin with one of {names}.")
+
+
+def overview() -> str:
+    """The help of the program as a whole."""
+    return "\n".join(
+        [
+            "usage: sgdsim COMMAND [FLAGS]\n",
+            "A Monte Carlo simulator for SGD, with error bars and exact values beside them.\n",
+            *(f"  {command.name:<12}{command.summary}" for command in COMMANDS),
+            "\nExamples:",
+            *(f"  sgdsim {command.name} {command.example}" for command in COMMANDS),
+            "\nsgdsim COMMAND --help lists a command's flags, and sgdsim --version the version.",
+        ]
+    )

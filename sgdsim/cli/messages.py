@@ -1,0 +1,52 @@
+"""Make the library's errors speak of flags."""
+
+import contextlib
+import re
+from collections.abc import Callable, Collection, Iterator
+
+from sgdsim.errors import InputError
+
+# Not inside a flag, a path, a quotation or a longer name.
+_NAME = re.compile(r"""(?<![\w\-/\\.'"])([a-z]\w*)(?![\w\-/\\'"]|\.\w)(?:='?([\w.+-]*\w)'?)?""")
+
+
+def flag(name: str) -> str:
+    """The flag of a config field."""
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(names: Collection[str]) -> contextlib.AbstractContextManager[None]:
+    """Within this block, errors give these arguments as flags."""
+    return renamed(**{name: name for name in names})
+
+
+def renamed(**fields: str) -> contextlib.AbstractContextManager[None]:
+    """Within this block, errors give each argument as the flag of another field."""
+
+    def replace(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        # Words such as "steps" and "noise" are also English, except as a message's subject.
+        subject = not match.start() or re.search(r"(, but|set) $", match.string[: match.start()])
+        subject = subject and re.match(r" (is|must|has|to|\()", match.string[match.end() :])
+        if name not in fields or not ("_" in name or value or subject or name == "hessian"):
+            return match[0]
+        return flag(fields[name]) + (f" {value}" if value else "")
+
+    def reword(message: str) -> str:
+        ours, *theirs = message.partition(" failed with ")  # then comes a user's own exception
+        return _NAME.sub(replace, ours) + "".join(theirs)
+
+    return _reworded(reword)
+
+
+def about(name: str) -> contextlib.AbstractContextManager[None]:
+    """Within this block, errors begin with a flag."""
+    return _reworded(lambda message: f"{flag(name)}: {message}")
+
+
+@contextlib.contextmanager
+def _reworded(reword: Callable[[str], str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(reword(str(error))) from None

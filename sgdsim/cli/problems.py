@@ -1,0 +1,108 @@
+"""From flags to a problem."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from sgdsim import problems
+from sgdsim.checks import Floats
+from sgdsim.cli import arguments, arrays, messages
+from sgdsim.config import StudyConfig
+from sgdsim.errors import InputError
+from sgdsim.problems import Problem
+
+
+class _Kind(NamedTuple):
+    """A built-in problem. Its flags are its arguments."""
+
+    make: type[Problem]
+    defaults: Mapping[str, str] = {}
+    """For the arguments that Python requires."""
+    fields: Mapping[str, str] = {}
+    """For the arguments whose own names another flag has."""
+
+
+_KINDS = {
+    "quadratic": _Kind(problems.Quadratic, {"hessian": "harmonic", "noise_cov": "identity"}),
+    "least-squares": _Kind(problems.LeastSquares, {"feature_cov": "harmonic"}),
+    "logistic": _Kind(problems.Logistic, {"feature_cov": "harmonic", "optimum": "1"}),
+    "svm": _Kind(problems.SVM),
+    "lasso": _Kind(problems.Lasso, fields={"decay": "feature_decay", "seed": "data_seed"}),
+    "uniformly-convex": _Kind(problems.UniformlyConvex),
+}
+
+
+class Setting(NamedTuple):
+    """A problem for each batch size, and where its chains start."""
+
+    problem: Callable[[int | None], Problem]
+    start: Floats | None
+
+
+def setting_of(config: StudyConfig) -> Setting:
+    """Read the flags of the problem, of its projection and of the start."""
+    flags, region = arguments.given(config.problem), arguments.given(config.projection)
+    name = flags.pop("problem")
+    _check_region(region)
+    points = arguments.present(start=config.start, centre=region.get("centre"))
+    free, found = (_own if arguments.is_file(name) else _built_in)(name, flags, points)
+    region |= arguments.present(centre=found.get("centre"))
+
+    def problem(batch_size: int | None) -> Problem:
+        return problems.Projected(free(batch_size), **region) if region else free(batch_size)
+
+    return Setting(problem, found.get("start"))
+
+
+_Built = tuple[Callable[[int | None], Problem], dict[str, Floats]]
+
+
+def _built_in(name: str, flags: dict[str, Any], points: dict[str, str]) -> _Built:
+    name = arguments.chosen("problem", name, _KINDS)
+    make, defaults, fields = _KINDS[name]
+    if name == "least-squares" and "hessian" in flags:  # the two are one matrix there
+        if "feature_cov" in flags:
+            raise InputError("--hessian and --feature-cov are one matrix here; give only one.")
+        defaults, fields = {}, {"feature_cov": "hessian"}
+    parameters = inspect.signature(make).parameters
+    taken = {fields.get(key, key): key for key in parameters if key not in ("start", "batch_size")}
+    arguments.refuse_unused(flags, {"dim": "dim"} | taken, f"--problem {name}")
+
+    flags = {**defaults, **flags}
+    typed = {key: flags[key] for key in (*arrays.MATRICES, *arrays.VECTORS) if key in flags}
+    own_dim = parameters["dim"].default if "dim" in parameters else None
+    found, dim = arrays.resolve(
+        typed | points, flags.get("dim"), **arguments.present(default_dim=own_dim)
+    )
+    flags = {k: arguments.python_name(v) if isinstance(v, str) else v for k, v in flags.items()}
+    values = {taken.get(key, key): value for key, value in (flags | found | {"dim": dim}).items()}
+    values = {key: value for key, value in values.items() if key in parameters}
+
+    def problem(batch_size: int | None) -> Problem:
+        with messages.renamed(**fields):
+            return make(**values, **arguments.present(batch_size=batch_size))
+
+    return problem, found
+
+
+def _own(typed: str, flags: dict[str, Any], points: dict[str, str]) -> _Built:
+    user = f"--problem {typed}"
+    arguments.refuse_unused(flags, (), user)
+    loaded = arguments.from_file(
+        "problem", typed, "a problem such as sgdsim.Custom", lambda x: isinstance(x, Problem)
+    )
+
+    def problem(batch_size: int | None) -> Problem:
+        arguments.refuse_unused(arguments.present(batch_size=batch_size), (), user)
+        return loaded
+
+    return problem, {name: arrays.read(name, text) for name, text in points.items()}
+
+
+def _check_region(region: dict[str, Any]) -> None:
+    if "box" in region:
+        arguments.refuse_unused(region.keys() - {"box"}, (), "--box")
+        if len(region["box"]) != 2:
+            raise InputError(f"--box needs two numbers, such as -1,1; got {len(region['box'])}.")
+    elif region and "radius" not in region:
+        raise InputError("--centre needs --radius.")

@@ -1,0 +1,57 @@
+"""The command that checks claims."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+from sgdsim import claims
+from sgdsim.cli import arguments, arrays
+from sgdsim.cli.output import print_json
+from sgdsim.config import VerifyConfig
+from sgdsim.errors import InputError
+
+
+def verify(flags: VerifyConfig, stdout: TextIO) -> int:
+    """``sgdsim verify``, whose status is 1 if a claim fails."""
+    names = [arguments.chosen("CLAIM", name, claims.CLAIMS) for name in flags.claims]
+    typed = arguments.present(hessian=flags.hessian, noise_cov=flags.noise_cov)
+    options: dict[str, Any] = arguments.present(seed=flags.seed)
+    if flags.list:
+        arguments.refuse_unused(typed | options | arguments.present(dim=flags.dim), (), "--list")
+        _list([claims.CLAIMS[name] for name in names or claims.CLAIMS], flags.json, stdout)
+        return 0
+    if flags.dim is not None and not typed:
+        raise InputError("--dim needs --hessian or --noise-cov.")
+    options |= arrays.resolve(typed, flags.dim)[0]
+    verdicts = []
+    for verdict in claims.run(names, **options):
+        verdicts.append(verdict)
+        if flags.json:  # stdout waits for the whole list
+            print(f"{verdict.name}: {'passed' if verdict.passed else 'FAILED'}")
+        else:
+            print(verdict, end="\n\n", file=stdout, flush=True)
+    if flags.json:
+        print_json([verdict.to_dict() for verdict in verdicts], stdout)
+    else:
+        print(_summary(verdicts), file=stdout)
+    return int(not all(verdict.passed for verdict in verdicts))
+
+
+def _summary(verdicts: Sequence[claims.Verdict]) -> str:
+    failed = [verdict.name for verdict in verdicts if not verdict.passed]
+    seconds = sum(verdict.seconds for verdict in verdicts)
+    return (
+        f"{len(verdicts) - len(failed)} of {len(verdicts)} claims passed in {seconds:.0f} s, with "
+        f"seed {verdicts[0].seed}." + (f" FAILED: {', '.join(failed)}." if failed else "")
+    )
+
+
+def _list(entries: Sequence[claims.Claim], as_json: bool, stdout: TextIO) -> None:
+    if as_json:
+        keys = "name", "kind", "statement", "note", "takes_matrices"
+        print_json([{key: getattr(entry, key) for key in keys} for entry in entries], stdout)
+        return
+    for entry in entries:
+        own = "; takes --hessian and --noise-cov" if entry.takes_matrices else ""
+        statement = textwrap.indent(textwrap.fill(entry.statement, 92), "    ")
+        print(f"{entry.name} ({entry.kind}{own})\n{statement}", file=stdout)

@@ -1,0 +1,120 @@
+import json
+from pathlib import Path
+
+import optax
+import pytest
+from numpy.testing import assert_allclose
+
+import sgdsim
+from sgdsim import claims
+
+SMALL = "--hessian 1,0.5 --chains 64 --steps 20"
+OWN = """
+import optax, sgdsim
+print("loading")
+def problem():
+    return sgdsim.Custom(lambda t, x: ((t - x) ** 2).sum(), lambda draw: draw.normal(2), [1.0, 2.0])
+def broken():
+    return 1 / 0
+optimizer = optax.sgd(0.125)
+number = 3
+"""
+
+
+def test_stationary_prints_saves_and_draws_what_python_gives(result):
+    found = result(f"stationary {SMALL} --step-size 0.1 --seed 3 --out a/r.nc --plot r.png")
+    same = sgdsim.stationary(sgdsim.Quadratic([1, 0.5], 1), 0.1, chains=64, steps=20, seed=3)
+    assert found["estimates"]["pflug_mean"]["value"] == same["pflug_mean"].value
+    assert sgdsim.load("a/r.nc").to_dict() == found
+    assert Path("r.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_path_is_checked_before_any_work(refusal, monkeypatch):
+    monkeypatch.setattr(sgdsim, "stationary", pytest.fail, raising=False)
+    Path("file").touch()
+    assert "--out: Cannot write" in refusal("stationary --out file/r.nc")
+
+
+def test_the_result_survives_a_failed_save(run, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(sgdsim.Result, "save", full)
+    done = run(f"stationary {SMALL} --out r.nc --plot r.svg")
+    assert done.status == 2
+    assert "pflug_mean" in done.out
+    assert "--out: Cannot write r.nc: No space" in done.err
+    assert Path("r.svg").exists()
+
+
+def test_restart(result):
+    settings = result(f"restart {SMALL} --previous-step-size 0.8")["settings"]
+    assert (settings["previous_step_size"], settings["step_size"]) == (0.8, 0.5)
+
+
+def test_simulate_and_a_cell_of_sweep_agree_with_python(result):
+    shared = f"{SMALL} --start -1,2 --optimizer nesterov --schedule cosine --averages polyak"
+    one = result(f"simulate {shared} --step-size 0.1 --momentum 0.5")
+    grid = result(f"sweep {shared} --step-size 0.1,0.2 --momentum 0,0.5 --batch-size 1,4")
+    optimizer = optax.sgd(sgdsim.schedules.cosine(0.1, 20), 0.5, nesterov=True)
+    same = sgdsim.simulate(
+        sgdsim.Quadratic([1, 0.5], 1), optimizer, start=[-1, 2], steps=20, averages="polyak"
+    )
+    for name in "excess_risk", "polyak_excess_risk":
+        assert_allclose(one["estimates"][name]["value"], same[name].value)
+        assert_allclose(grid["estimates"][name]["value"][0][1][0], same[name].value)
+
+
+def test_sweep_marks_an_unstable_cell(result):
+    assert result(f"sweep {SMALL} --step-size 0.1,5")["diverged"] == [0, 1]
+
+
+def test_a_problem_and_an_optimizer_from_a_file(result):
+    Path("own.py").write_text(OWN)
+    found = result("simulate --problem own.py:problem --optimizer own.py:optimizer --steps 5")
+    assert found["settings"]["problem"]["name"] == "Custom"
+    assert found["estimates"]["step_size"]["value"][0] == 0.125
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("--problem own.py", "file.py:name"),
+        ("--problem absent.py:problem", "there is no file absent.py"),
+        ("--problem own.py:problme", "has no 'problme'"),
+        ("--problem own.py:number", "got int"),
+        ("--problem own.py:broken", "own.py, line 7, failed with ZeroDivisionError"),
+        ("--problem bad.py:problem", "SyntaxError"),
+        ("--problem own.py:problem --dim 3", "does not use --dim"),
+        ("--problem own.py:problem --batch-size 3", "does not use --batch-size"),
+        ("--optimizer own.py:optimizer --step-size 1", "does not use --step-size"),
+        ("--optimizer own.py:number", "--optimizer: own.py:number must be"),
+    ],
+)
+def test_a_fault_in_a_file_is_one_message(refusal, typed, message):
+    Path("own.py").write_text(OWN.replace('print("loading")', ""))
+    Path("bad.py").write_text("def (")
+    assert message in refusal(f"simulate {typed}")
+
+
+def test_verify_on_a_file(result):
+    Path("H.csv").write_text("a;b\n1;0,3\n0,3;0,5\n")
+    (verdict,) = result("verify pflug-mean --hessian H.csv --noise-cov harmonic --seed 2")
+    assert (verdict["name"], verdict["seed"]) == ("pflug-mean", 2)
+    assert verdict["passed"]
+    assert verdict["control_rejected"]
+
+
+def test_a_failed_claim_exits_1(run, monkeypatch):
+    empty = claims.Claim("empty", "No evidence.", "exact", None, lambda trial: iter(()), None)
+    monkeypatch.setitem(claims.CLAIMS, "empty", empty)
+    done = run("verify empty")
+    assert done.status == 1
+    assert done.out.startswith("empty (exact): FAILED")
+    assert done.out.endswith("FAILED: empty.\n")
+    assert not json.loads(run("verify empty --json").out)[0]["passed"]
+
+
+def test_list(run, result):
+    assert [entry["name"] for entry in result("verify --list")] == list(claims.CLAIMS)
+    assert "coin-toss" in run("verify --list").out

@@ -1,0 +1,141 @@
+import inspect
+import shlex
+
+import pytest
+
+import sgdsim
+from sgdsim import config
+from sgdsim.cli import commands, flags, optimizers, problems
+
+
+def parse(line):
+    name, *words = shlex.split(line)
+    return flags.parse(commands.named(name), words)
+
+
+@pytest.mark.parametrize("command", commands.COMMANDS, ids=lambda command: command.name)
+def test_help_has_an_example_that_parses(run, command):
+    done = run(f"{command.name} --help")
+    assert done.status == 0
+    assert "Example" in done.out
+    assert type(parse(f"{command.name} {command.example}")) is command.config
+
+
+def test_version_and_overview(run):
+    assert run("--version").out == f"sgdsim {sgdsim.__version__}\n"
+    assert "sgdsim sweep --problem" in run("").out
+
+
+@pytest.mark.parametrize("name", ["stationary", "restart", "simulate", "sweep"])
+def test_defaults_are_those_of_python(name):
+    defaults = vars(parse(name))
+    for key, parameter in inspect.signature(getattr(sgdsim, name)).parameters.items():
+        if isinstance(defaults.get(key), int | float | str):
+            assert defaults[key] == parameter.default
+
+
+@pytest.mark.parametrize("typed", ["1e4", "10000", "10_000", "10,000", "1.0E+4"])
+def test_counts(typed):
+    assert parse(f"restart --chains {typed}") == config.RestartConfig(chains=10_000)
+
+
+@pytest.mark.parametrize("typed", [" 0.1,1", " 0.1 1", " 0.1, 1", "=1e-1,1", " '[0.1, 1]'"])
+def test_lists(typed):
+    assert parse(f"sweep --step-size{typed}").step_size == (0.1, 1.0)
+
+
+def test_negative_numbers_long_seeds_and_claims_after_flags():
+    found = parse(f"simulate --box -inf -1e-3 --start -1, -2 --offset -.5 --seed {2**70 + 1}")
+    assert found.projection.box == (-float("inf"), -1e-3)
+    assert (found.start, found.optimizer.schedule.offset) == ("-1, -2", -0.5)
+    assert found.seed == 2**70 + 1
+    assert parse("verify a --hessian 1 2 b --json c").claims == ("a", "b", "c")
+
+
+@pytest.mark.parametrize(
+    ("typed", "kind", "dim"),
+    [
+        ("", sgdsim.Quadratic, 20),
+        ("--hessian 2", sgdsim.Quadratic, 1),
+        ("--hessian 2 --dim 3 --noise student --degrees-of-freedom 12", sgdsim.Quadratic, 3),
+        ("--noise-cov 1,2", sgdsim.Quadratic, 2),
+        ("--problem least_squares --hessian power:2 --features one-hot", sgdsim.LeastSquares, 20),
+        ("--problem logistic --optimum 1,-1", sgdsim.Logistic, 2),
+        ("--problem SVM --ridge 1", sgdsim.SVM, 20),
+        ("--problem lasso --dim 5 --data-seed 1 --feature-decay 1", sgdsim.Lasso, 5),
+        ("--problem uniformly-convex --start 1,2,3", sgdsim.UniformlyConvex, 3),
+        ("--radius 2 --centre 1,0", sgdsim.Projected, 2),
+    ],
+)
+def test_problems(typed, kind, dim):
+    problem = problems.setting_of(parse(f"simulate {typed}")).problem(2)
+    assert (type(problem), problem.dim) == (kind, dim)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "constant",
+        "inverse-time --strong-convexity 1",
+        "polynomial --power 1",
+        "exponential --factor 0.1",
+        "step-decay --stages 3",
+        "cosine --final 0.01",
+        "linear-decay",
+        "warmup-stable-decay --warmup 0.01 --decay 0.5",
+        "oracle-restarts --strong-convexity 1 --smoothness 1 --noise-variance 1 --distance 9",
+        "uniformly-convex-restarts --noise-variance 1",
+    ],
+)
+def test_every_schedule_begins_at_the_step_size(typed):
+    chosen = parse(f"simulate --schedule {typed}").optimizer
+    schedule = optimizers.Family(chosen, sgdsim.UniformlyConvex(), 100).schedule(0.25)
+    assert schedule.name == typed.split()[0].replace("-", "_")
+    assert float(schedule(0)) == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("stationery", "not a command"),
+        ("stationary --stepsize 1", "Did you mean --step-size?"),
+        ("stationary --chains", "--chains needs a value"),
+        ("stationary --chains 1.5", "--chains must be one whole number"),
+        ("stationary --chains 0", "--chains must be at least 1"),
+        ("stationary --seed 1 --seed 2", "--seed is given twice"),
+        ("stationary --json yes", "'yes' after --json"),
+        ("stationary --step-size nan", "--step-size must be one finite"),
+        ("stationary --step-size 0.1 0.2", "--step-size must be one number"),
+        ("stationary --step-size 3", "Use a smaller --step-size."),
+        ("stationary --momentum 1", "--momentum must be"),
+        ("stationary --hessian '1,2;0,1'", "--hessian must be symmetric"),
+        ("stationary --hessian harmonik", "Did you mean harmonic?"),
+        ("stationary --hessian step_size.csv", "--hessian: Cannot read step_size.csv"),
+        ("stationary --hessian 1,2 --dim 3", "--dim gives 3, --hessian gives 2"),
+        ("stationary --dim 1e9", "--dim must be at most"),
+        ("stationary --noise cauchy", "--noise must be one of"),
+        ("stationary --degrees-of-freedom 5", "but --noise is 'gaussian'"),
+        ("stationary --problem least-squares --hessian -1,1", "--hessian must be positive"),
+        ("stationary --problem least-squares --noise-cov 1", "does not use --noise-cov"),
+        ("stationary --problem svm --hessian 1", "does not use --hessian"),
+        ("stationary --problem lasso --data-seed -1", "--data-seed must be"),
+        ("stationary --out result.csv", "--out: 'result.csv' must be"),
+        ("stationary --plot figure", "--plot: 'figure' must be"),
+        ("restart --previous-step-size 5", "--previous-step-size is 5"),
+        ("simulate --box 1", "--box needs two"),
+        ("simulate --box 0,1 --radius 1", "--box does not use --radius"),
+        ("simulate --centre 1", "--centre needs --radius"),
+        ("simulate --factor 0.5", "--schedule constant does not use --factor"),
+        ("simulate --schedule cosine --step-size -1", "--step-size must be above 0"),
+        ("simulate --schedule inverse-time", "needs --strong-convexity"),
+        ("simulate --optimizer adam --momentum 0.5", "adam does not use --momentum"),
+        ("simulate --tail-fraction 0.1", "--tail-fraction needs"),
+        ("sweep --batch-size 0,1", "--batch-size must be at least 1"),
+        ("sweep --optimizer adam --step-size -1,1", "--step-size must be above 0"),
+        ("verify pflug-men", "Did you mean 'pflug-mean'?"),
+        ("verify --list --seed 1", "--list does not use --seed"),
+        ("verify --dim 3", "--dim needs"),
+    ],
+)
+def test_refusals_name_the_flag(refusal, line, message):
+    assert message in refusal(line)
