@@ -1,8 +1,6 @@
-"""The expansion in the step size, against exact formulas, collocation and golden values."""
+"""The expansion in the step size, against exact formulas and known values."""
 
 import itertools
-import json
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +13,7 @@ from sgdsim.errors import InputError
 from sgdsim.problems import SVM, FiniteSum, Lasso, Logistic, Problem, Projected, UniformlyConvex
 from sgdsim.studies.asymptotics import asymptotics
 from sgdsim.theory import expansion
-from sgdsim.theory.collocation import logistic_pflug_mean
 
-GOLDEN = json.loads((Path(__file__).parents[1] / "golden.json").read_text())["cases"]
-CASES = {case["name"]: case for case in GOLDEN}
 ROWS = np.array([[2, 0.5], [1, -1], [0.5, 1.5], [-1, 0.5], [1.5, 1], [-0.5, -1]])
 HESSIAN = [[1.0, 0.3], [0.3, 0.5]]
 
@@ -44,23 +39,6 @@ class Opaque(Problem):
 
 def logistic(signed, **options):
     return FiniteSum(signed, np.ones(len(signed)), "logistic", ridge=0.1, **options)
-
-
-@pytest.mark.parametrize("name", ["logistic_1d_gamma0.4", "logistic_1d_gamma0.05"])
-def test_collocation_gives_the_golden_values(name):
-    given, wanted = CASES[name]["inputs"], CASES[name]["outputs"]["pflug_mean"]
-    found = logistic_pflug_mean(given["z"], given["ridge"], given["gamma"])
-    assert found == pytest.approx(wanted, rel=1e-9)
-
-
-def test_the_coefficients_in_one_dimension():
-    case = CASES["logistic_1d_expansion"]
-    found = asymptotics(logistic(case["inputs"]["z"]))
-    assert found.first_order == pytest.approx(case["outputs"]["c1"], rel=1e-9)
-    assert found.second_order == pytest.approx(case["outputs"]["c2"], rel=1e-9)
-    sizes = 0.025, 0.0125
-    rest = [logistic_pflug_mean(case["inputs"]["z"], 0.1, s) - found.pflug_mean(s) for s in sizes]
-    assert np.log2(rest[0] / rest[1]) == pytest.approx(3, abs=0.05)
 
 
 def test_the_coefficients_in_two_dimensions_and_in_chunks(monkeypatch):

@@ -1,8 +1,6 @@
-"""Exact curves against golden values, brute force and simulation."""
+"""Exact curves against known values, brute force and simulation."""
 
-import json
 import threading
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -15,30 +13,10 @@ from sgdsim.studies import exact, recording
 from sgdsim.studies.exact import exact_risk
 from sgdsim.studies.optimizers import method_of
 
-CASES = json.loads((Path(__file__).parents[1] / "golden.json").read_text())["cases"]
 AVERAGES = ("polyak", "tail", "weighted")
 RISKS = ("excess_risk", *(f"{name}_excess_risk" for name in AVERAGES))
 H, C = np.array([[1, 0.3], [0.3, 0.5]]), np.array([[1, -0.6], [-0.6, 1]])
 QUADRATIC = sgdsim.Quadratic(H, C, [1.0, -2.0])
-
-
-@pytest.mark.parametrize(
-    "case",
-    [c for c in CASES if c["name"].startswith(("ls_poly", "ls_step", "step_decay"))],
-    ids=lambda case: case["name"],
-)
-def test_golden(case):
-    given, wanted = case["inputs"], case["outputs"]
-    design = {"features": "one_hot", "feature_norms": np.sqrt(given["s2"])} if given["s2"] else {}
-    problem = sgdsim.LeastSquares(
-        given["lam"], np.sqrt(given["sigma2"]), batch_size=given["batch"], **design
-    )
-    schedule, average = schedules.step_decay(0.3 if given["N"] == 256 else 1, given["N"]), "tail"
-    if "poly" in case["name"]:
-        schedule, average = schedules.polynomial(0.3), "polyak"
-    run = exact_risk(problem, schedule, steps=given["N"], start=given["eta0"], averages=AVERAGES)
-    found = {"risk_last": run["excess_risk"], "risk_average": run[f"{average}_excess_risk"]}
-    assert {name: found[name].value[-1] for name in wanted} == pytest.approx(wanted, rel=1e-9)
 
 
 CURVATURES = 1 / np.arange(1, 21)

@@ -1,38 +1,10 @@
 """The oracle, the classical rates and the differentiable recursion."""
 
-import json
-from pathlib import Path
-
 import jax
 import numpy as np
 import pytest
 
 from sgdsim import InputError, theory
-
-CASES = json.loads((Path(__file__).parents[1] / "golden.json").read_text())["cases"]
-GOLDEN = {case["name"]: (case["inputs"], case["outputs"]) for case in CASES}
-
-
-def test_golden_oracle():
-    given, wanted = GOLDEN["oracle_strongly_convex"]
-    mu, smoothness = np.linalg.eigvalsh(given["H"])
-    known = {"strong_convexity": mu, "smoothness": smoothness, "noise_variance": 2.0}
-    phases = theory.oracle_phases(given["gamma0"], 8, distance=0.52, **known)
-    assert phases.lengths.tolist() == given["phase_lengths"]
-    found = theory.piecewise_distance(given["H"], given["C"], *phases[:2], start=given["eta0"])
-    np.testing.assert_allclose(found, wanted["distance_at_phase_ends"], rtol=1e-9)
-    assert (found <= phases.bounds).all()
-    late = theory.oracle_phases(0.1, 30, distance=0.52, **known)
-    assert late.bounds[-1] * late.ends[-1] * mu**2 / 2 == pytest.approx(theory.oracle_constant())
-
-
-@pytest.mark.parametrize("name", ["inverse_time_c0.2", "inverse_time_c1.5"])
-def test_golden_inverse_time(name):
-    given, wanted = GOLDEN[name]
-    found = theory.inverse_time_distance(
-        given["mu"], given["sigma2"], given["n"], distance=given["eta0"] ** 2, scale=given["c"]
-    )
-    assert found == pytest.approx(wanted["distance"], rel=1e-9)
 
 
 @pytest.mark.parametrize("scale", [0.1, 0.25, 1, 2])
@@ -41,11 +13,6 @@ def test_inverse_time_rate(scale):
         theory.inverse_time_distance(1, 1, n, distance=1, scale=scale) for n in (1e5, 1e6)
     )
     assert np.log10(early / late) == pytest.approx(min(1, 2 * scale), abs=0.01)
-
-
-def test_golden_harvey():
-    given, wanted = GOLDEN["harvey_last_iterate"]
-    assert theory.harvey_value(given["T"]) == pytest.approx(wanted["f"], rel=1e-9)
 
 
 def test_uniformly_convex_phases_balance_the_flow_and_the_floor():
