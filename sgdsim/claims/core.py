@@ -5,12 +5,15 @@ import inspect
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from threading import Event
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sgdsim import checks
+from sgdsim.claims.both_ends import from_both_ends
 from sgdsim.claims.matrices import STANDARD, Matrices, matrices_of
 from sgdsim.claims.rows import Row
 from sgdsim.claims.verdict import Verdict
@@ -24,8 +27,10 @@ KINDS = ("exact", "limit", "rate", "bound")
 class Trial:
     """One check of a claim: its matrices, and a supply of independent seeds."""
 
-    def __init__(self, name: str, seed: int, matrices: Matrices, progress: bool) -> None:
-        self.matrices, self._progress = matrices, progress
+    def __init__(
+        self, name: str, seed: int, matrices: Matrices, progress: bool, stop: Event | None = None
+    ) -> None:
+        self.matrices, self._progress, self._stop = matrices, progress, stop or Event()
         # Keyed by name, so that a claim's numbers do not depend on which others run.
         self._seeds = np.random.SeedSequence(seed, spawn_key=(zlib.crc32(name.encode()),))
 
@@ -35,7 +40,13 @@ class Trial:
 
     def run(self, study: Callable[..., T], *arguments: Any, **options: Any) -> T:
         """Call a study, such as `sgdsim.stationary`, on a seed of its own."""
+        self.go_on()
         return study(*arguments, seed=self.seed(), progress=self._progress, **options)
+
+    def go_on(self) -> None:
+        """Give up if the verdict is no longer wanted."""
+        if self._stop.is_set():
+            raise CancelledError
 
 
 Evidence: TypeAlias = Iterator[Row | str]
@@ -106,7 +117,13 @@ def run(
     for entry in chosen:
         if entry.sizing:
             entry.sizing(matrices)
-    return (_judge(entry, seed, matrices, progress) for entry in chosen)
+
+    def judge(entry: Claim, stop: Event | None = None) -> Verdict:
+        # Only the caller's thread, which has no `stop`, may draw on the terminal.
+        return _judge(entry, seed, Trial(entry.name, seed, matrices, progress and not stop, stop))
+
+    # A run on a user's matrices can be long, and another thread would not hear Ctrl-C during it.
+    return map(judge, chosen) if own else from_both_ends(judge, chosen)
 
 
 def verify(
@@ -145,9 +162,11 @@ def _chosen(names: str | Iterable[str], own_matrices: bool) -> list[Claim]:
     return [CLAIMS[name] for name in asked or able]
 
 
-def _judge(entry: Claim, seed: int, matrices: Matrices, progress: bool) -> Verdict:
-    began = time.perf_counter()
-    evidence = list(entry.check(Trial(entry.name, seed, matrices, progress)))
+def _judge(entry: Claim, seed: int, trial: Trial) -> Verdict:
+    began, evidence = time.perf_counter(), []
+    for item in entry.check(trial):
+        trial.go_on()
+        evidence.append(item)
     return Verdict(
         entry.name,
         entry.statement,
