@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -71,6 +71,16 @@ def at_least(label: str, measured: Measured, bound: float) -> Row:
     return _row(label, measured, bound, bound, math.inf)
 
 
+def within_bound(label: str, measured: Iterable[Measured], bounds: ArrayLike) -> Row:
+    """No value exceeds its positive bound. It shows the largest ratio, or one that fails."""
+    pairs = zip(map(_value_of, measured), np.ravel(bounds), strict=True)
+    rows = [
+        at_most(f"{label}: largest ratio", combined([1 / bound], [value]), 1)
+        for value, bound in pairs
+    ]
+    return max(rows, key=lambda row: (math.isnan(row.miss), not row.passed, row.estimate))
+
+
 def wrong(row: Row) -> Row:
     """The same comparison as a control: the claim fails unless the data reject it."""
     return dataclasses.replace(row, control=True)
@@ -92,6 +102,17 @@ def slope(x: ArrayLike, y: Sequence[Measured]) -> Value:
     logs -= logs.mean()
     weights = logs / (logs @ logs)
     return Value(float(weights @ np.log(values)), float(np.linalg.norm(weights * errors / values)))
+
+
+def combined(weights: ArrayLike, terms: Sequence[Measured]) -> Value:
+    """A weighted sum of values whose errors are independent."""
+    values, errors = np.array([_value_of(term) for term in terms]).T * np.asarray(weights, float)
+    return Value(float(values.sum()), float(np.linalg.norm(errors)))
+
+
+def entries(estimate: Estimate) -> list[Value]:
+    """The points of a curve, or the entries of a vector."""
+    return list(map(Value, estimate.value, estimate.stderr))
 
 
 def _value_of(measured: Measured) -> Value:

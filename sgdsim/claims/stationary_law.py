@@ -10,7 +10,7 @@ from jax import Array
 from sgdsim import pytree, theory
 from sgdsim.claims.core import Evidence, Trial, claim
 from sgdsim.claims.matrices import STANDARD, Matrices
-from sgdsim.claims.rows import Value, can_reject, equal, slope, wrong
+from sgdsim.claims.rows import can_reject, entries, equal, slope, wrong
 from sgdsim.engine.statistics import Statistic, Step
 from sgdsim.errors import LimitError
 from sgdsim.problems import Quadratic
@@ -90,8 +90,12 @@ def pflug_mean(trial: Trial) -> Evidence:
     )
 
 
-def _settled(
-    trial: Trial, step_size: float, noise: str = "gaussian", momentum: float = 0.0
+def settled(
+    trial: Trial,
+    step_size: float,
+    noise: str = "gaussian",
+    momentum: float = 0.0,
+    chains: int = 2**17,
 ) -> Stationary:
     """The raw statistics on the standard quadratic."""
     return trial.run(
@@ -99,7 +103,7 @@ def _settled(
         Quadratic(*STANDARD.pair, noise=noise),
         step_size,
         momentum=momentum,
-        chains=2**17,
+        chains=chains,
         steps=50,
         start=0,
         statistics=_STATISTICS,
@@ -114,7 +118,7 @@ def stationary_covariance(trial: Trial) -> Evidence:
     """
     hessian, noise_cov = STANDARD.pair
     exact = theory.stationary_covariance(hessian, noise_cov, _LARGE_STEP)
-    draws = _settled(trial, _LARGE_STEP).final_iterates
+    draws = settled(trial, _LARGE_STEP).final_iterates
     for i, j in ((0, 0), (1, 1), (0, 1)):
         entry = estimates.mean(draws[:, i] * draws[:, j])
         yield equal(f"entry [{i}, {j}]", entry, exact[i, j])
@@ -156,7 +160,7 @@ def two_effects(trial: Trial) -> Evidence:
             start=0,
             statistics={"effects": _Effects()},
         )["effects"]
-        pull, rebound = map(Value, found.value, found.stderr)
+        pull, rebound = entries(found)
         yield equal(f"positive effect, gamma = {step_size}", pull, positive)
         yield equal(f"negative effect, gamma = {step_size}", rebound, negative)
         yield wrong(equal("the two cancel", rebound, -positive))
@@ -173,8 +177,7 @@ def pflug_variance(trial: Trial) -> Evidence:
     """
     limit = STANDARD.noise_norm**2
     gaussian, rademacher = (
-        _settled(trial, _LARGE_STEP, noise)["pflug_variance"]
-        for noise in ("gaussian", "rademacher")
+        settled(trial, _LARGE_STEP, noise)["pflug_variance"] for noise in ("gaussian", "rademacher")
     )
     yield equal(f"Gaussian noise, gamma = {_LARGE_STEP}", gaussian, gaussian.exact)
     yield wrong(equal("Tr C^2 at any gamma", gaussian, limit))
@@ -192,7 +195,7 @@ def momentum_sign(trial: Trial) -> Evidence:
     """
     step_size = 0.1
     for momentum in (0.3, 0.9):
-        mean = _settled(trial, step_size, momentum=momentum)["pflug_mean"]
+        mean = settled(trial, step_size, momentum=momentum)["pflug_mean"]
         yield equal(f"beta = {momentum}, gamma = {step_size}", mean, mean.exact)
         plain = theory.pflug_mean(*STANDARD.pair, step_size / (1 - momentum))
         yield wrong(equal("SGD with step gamma / (1 - beta)", mean, plain))

@@ -8,7 +8,16 @@ import pytest
 from sgdsim import InputError, claims
 from sgdsim.claims import core
 from sgdsim.claims.matrices import STANDARD
-from sgdsim.claims.rows import Value, at_least, at_most, can_reject, equal, slope, wrong
+from sgdsim.claims.rows import (
+    Value,
+    at_least,
+    at_most,
+    can_reject,
+    equal,
+    slope,
+    within_bound,
+    wrong,
+)
 
 HOLDS, FAILS = equal("near", 1.0, 1.0), equal("far", 1.0, 2.0)
 
@@ -89,6 +98,14 @@ def test_slope_carries_the_errors_of_its_points():
     found = slope([1, math.e], [Value(2, 0.06), Value(2 * math.e**3, 0.08 * math.e**3)])
     assert found == pytest.approx((3, 0.05))
     assert not equal("", slope([1, 2], [1.0, -1.0]), 0, within=100).passed
+
+
+def test_a_bound_reports_its_largest_ratio_unless_another_point_fails():
+    row = within_bound("", [Value(1, 0.1), Value(3, 0.4)], [10, 4])
+    assert (row.estimate, row.stderr, row.passed) == (0.75, 0.1, True)
+    assert not within_bound("", [Value(2, 1), Value(1.1, 0.01)], [1, 1]).passed
+    lost = within_bound("", [5.0, math.nan, 5.0], [1, 1, 1])
+    assert not lost.passed and not wrong(lost).passed
 
 
 def test_controls_are_chosen_without_the_estimate():
