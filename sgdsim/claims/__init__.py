@@ -18,6 +18,15 @@ for _module in (
     "waiting",
     "other_noise",
     "distance",
+    "general_losses",
+    "saturation",
+    "oracle",
+    "uniformly_convex",
+    "classical_rates",
+    "nonsmooth",
+    "least_squares",
+    "step_decay",
+    "anytime",
 ):
     importlib.import_module(f"{__name__}.{_module}")
 

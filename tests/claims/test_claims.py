@@ -41,6 +41,18 @@ def test_pflug_mean_shows_both_estimators():
     assert raw.stderr > 2 * reduced.stderr > 0
 
 
+@pytest.mark.parametrize("name", [k for k, entry in claims.CLAIMS.items() if entry.kind == "bound"])
+def test_a_bound_reports_its_largest_ratio(name):
+    assert any("largest ratio" in row.label for row in verdict_of(name).rows if not row.control)
+
+
+def test_variance_reduction_orders_the_estimators():
+    raw, *cheap, conditional, bregman, controlled = (
+        row.stderr for row in verdict_of("pflug-estimators").rows if not row.control
+    )
+    assert raw > 3 * max(cheap) and min(cheap) > 2 * max(conditional, bregman) > 6 * controlled
+
+
 def test_coin_toss_simulates_every_exponent():
     rows = verdict_of("coin-toss").rows
     simulated = {row.label.split(",")[0] for row in rows if row.stderr and not row.control}
@@ -54,7 +66,17 @@ def test_numbers_depend_on_the_seed_and_not_on_other_claims():
 
 
 @pytest.mark.parametrize(
-    "name", ["pflug-mean", "stationary-covariance", "pflug-variance", "distance-mean"]
+    "name",
+    [
+        "pflug-mean",
+        "stationary-covariance",
+        "pflug-variance",
+        "distance-mean",
+        "pflug-estimators",
+        "logistic-pflug-mean",
+        "pflug-remainder",
+        "least-squares-stationary",
+    ],
 )
 def test_a_step_five_percent_too_long_fails(name, monkeypatch):
     sgd = methods.sgd
