@@ -27,7 +27,7 @@ def renamed(**fields: str) -> contextlib.AbstractContextManager[None]:
         name, value = match.groups()
         # Words such as "steps" and "noise" are also English, except as a message's subject.
         subject = not match.start() or re.search(r"(, but|set) $", match.string[: match.start()])
-        subject = subject and re.match(r" (is|must|has|to|\()", match.string[match.end() :])
+        subject = subject and re.match(r" (is|must|has '|to|\()", match.string[match.end() :])
         if name not in fields or not ("_" in name or value or subject or name == "hessian"):
             return match[0]
         return flag(fields[name]) + (f" {value}" if value else "")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 from sgdsim.cli import process
-from sgdsim.cli.messages import about
+from sgdsim.cli.messages import about, renamed
 from sgdsim.config import StudyConfig
 from sgdsim.errors import InputError
 from sgdsim.results import Result, storage
@@ -37,7 +37,9 @@ def reported(study: Callable[[Config], Result]) -> Callable[[Config, TextIO], in
             if typed := getattr(config.output, name):
                 with _writing(name, typed):
                     paths[name] = _writable(typed, suffixes)
-        result = study(config)
+        # Least squares takes --hessian, but the library calls that matrix feature_cov.
+        with renamed(feature_cov="hessian" if config.problem.hessian else "feature_cov"):
+            result = study(config)
         # Each of the three happens, whichever of the others fails.
         with contextlib.ExitStack() as afterwards:
             for name, path in reversed(paths.items()):

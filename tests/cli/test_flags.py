@@ -117,6 +117,7 @@ def test_every_schedule_begins_at_the_step_size(typed):
         ("stationary --degrees-of-freedom 5", "but --noise is 'gaussian'"),
         ("stationary --problem least-squares --hessian -1,1", "--hessian must be positive"),
         ("stationary --problem least-squares --noise-cov 1", "does not use --noise-cov"),
+        ("stationary --problem least-squares --hessian 1,0", "--hessian is singular"),
         ("stationary --problem svm --hessian 1", "does not use --hessian"),
         ("stationary --problem lasso --data-seed -1", "--data-seed must be"),
         ("stationary --out result.csv", "--out: 'result.csv' must be"),
