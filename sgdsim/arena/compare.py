@@ -96,8 +96,7 @@ def compare(
         like = setting.problem.start
         shape = repr((jax.tree.map(np.shape, like), [*reacting]))
         if false_alarms and reacting and shape not in walks:
-            label = label and "compare, random walk"
-            counts = walk.false_cuts([*reacting.values()], like, chains, walk_steps, seed, label)
+            counts = walk.false_cuts([*reacting.values()], like, chains, walk_steps, seed, progress)
             walks[shape] = dict(zip(reacting, counts, strict=True))
         parts.append(scores.of_problem(outcomes[-1], walks.get(shape, {}), [*chosen], baseline))
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 
 from sgdsim.checks import Floats
 from sgdsim.diagnostics import Status
+from sgdsim.engine.chain import Chain
+from sgdsim.engine.ensemble import Ensemble
+from sgdsim.engine.methods import Method
+from sgdsim.engine.panel import Panel
+from sgdsim.engine.starts import Point
 from sgdsim.engine.statistics import Statistic, View
 from sgdsim.errors import InputError
 from sgdsim.problems import Problem
@@ -40,6 +45,24 @@ class Cuts(Statistic):
             if isinstance(node, Status):
                 return None, Log(jax.tree.leaves(node.cuts)[0], jax.tree.leaves(node.last_cut)[0])
         return None, None
+
+
+def counts(
+    problem: Problem,
+    methods: Sequence[Method],
+    start: Tree,
+    stops: Sequence[int],
+    *,
+    chains: int,
+    seed: int,
+    stream: int = 0,
+    progress: bool = False,
+) -> Floats:
+    """How often each method has cut by each stop, in the shape (methods, stops, chains)."""
+    panel = Panel([Chain(problem, each, Point(start), {"log": Cuts()}) for each in methods])
+    label = f"cuts on {type(problem).__name__}" if progress else None
+    readings = Ensemble(panel, chains, seed, stream=stream, label=label).advance(stops)
+    return np.array([reading.values["log"].cuts for reading in readings], np.float64)
 
 
 def looks(steps: int) -> NDArray[np.int64]:
@@ -92,10 +115,10 @@ def histogram(log: Log, step_sizes: Floats, mixing: Callable[[Floats], Floats]) 
     due = new > 0
     new, before, after = new[due], step_sizes[:-1][due], step_sizes[1:][due]
     lengths = np.diff(log.last_cut, axis=0)[due] / new
-    shown, counts = np.minimum(new, _STAGES_PER_LOOK), np.zeros(len(EDGES) - 1)
+    shown, totals = np.minimum(new, _STAGES_PER_LOOK), np.zeros(len(EDGES) - 1)
     for stage in range(shown.max(initial=0)):
         sizes = before ** (1 - stage / shown) * after ** (stage / shown)
         ratios = np.log10(lengths / mixing(sizes)).clip(EDGES[0], EDGES[-1])
         kept = (stage < shown) & ~np.isnan(ratios)
-        counts += np.histogram(ratios[kept], EDGES, weights=(new / shown)[kept])[0]
-    return counts
+        totals += np.histogram(ratios[kept], EDGES, weights=(new / shown)[kept])[0]
+    return totals

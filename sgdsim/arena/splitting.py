@@ -42,8 +42,7 @@ class SplitSGD(Threaded):
     >>> run["step_size"].value
     array([0.5 , 0.25])
 
-    Reference: Sordello, He and Su, Robust Learning Rate Selection for Stochastic Optimization via
-    Splitting Diagnostic.
+    Reference: Sordello et al.
     """
 
     phase: float

@@ -7,13 +7,9 @@ import numpy as np
 from jax import Array
 
 from sgdsim import pytree
-from sgdsim.arena.cuts import Cuts
+from sgdsim.arena import cuts
 from sgdsim.checks import Floats
-from sgdsim.engine.chain import Chain
-from sgdsim.engine.ensemble import Ensemble
 from sgdsim.engine.methods import Method
-from sgdsim.engine.panel import Panel
-from sgdsim.engine.starts import Point
 from sgdsim.noise import Draw
 from sgdsim.problems import Problem
 from sgdsim.pytree import Tree
@@ -37,10 +33,17 @@ class Walk(Problem):
 
 
 def false_cuts(
-    methods: Sequence[Method], like: Tree, chains: int, steps: int, seed: int, label: str | None
+    methods: Sequence[Method], like: Tree, chains: int, steps: int, seed: int, progress: bool
 ) -> Floats:
     """How often each method cuts on each chain of a walk from 0, in parameters like ``like``."""
     origin = jax.tree.map(np.zeros_like, like)
-    panel = Panel([Chain(Walk(origin), each, Point(origin), {"log": Cuts()}) for each in methods])
-    readings = Ensemble(panel, chains, seed, stream=_STREAM, label=label).advance([steps])
-    return np.array([reading.values["log"].cuts[0] for reading in readings], np.float64)
+    return cuts.counts(
+        Walk(origin),
+        methods,
+        origin,
+        [steps],
+        chains=chains,
+        seed=seed,
+        stream=_STREAM,
+        progress=progress,
+    )[:, 0]

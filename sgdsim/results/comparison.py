@@ -126,7 +126,7 @@ class Comparison(Result):
             ax.hlines(height, np.where(low > 0, low, final.value), high, colour, linewidth=1.5)
             ax.plot(final.value, height, "os"[i], color=colour, markersize=4, label=label)
         lost = self["diverged"].value.reshape(-1, len(rows)) > 0
-        for row in np.flatnonzero(lost.any(axis=0)):
+        for row in np.flatnonzero(lost.any(axis=0)).tolist():
             place = ax.get_yaxis_transform()
             ax.text(0.99, row, "diverged", transform=place, ha="right", va="center", size="small")
         what = self.settings["tasks"][self.problems[0]]["risk"].replace("_", " ")

@@ -74,11 +74,16 @@ def _behaviour(result: "Comparison") -> tables.Table:
         values = result[name].value.reshape(-1, len(result.rules))
         return np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
 
+    def stage(ratio: float) -> str:
+        # The lowest bin takes all that lies below it.
+        lowest = ratio == result.arrays["stage_ratio"].values[0]
+        return f"<{ratio:.0e}" if lowest else _short(float(f"{ratio:.2g}"))
+
     columns = {
         "rule": result.labels(),
         "cuts": [*map(_short, pooled("cuts"))],
-        "stage / mixing time": [
-            "-" if math.isnan(median) else f"{median:.2g} [{low:.2g}, {high:.2g}]"
+        "stage / mixing": [
+            "-" if math.isnan(median) else f"{stage(median)} [{stage(low)}, {stage(high)}]"
             for low, _, median, _, high in result.stage_quantiles()
         ],
         **{
