@@ -41,7 +41,7 @@ class Lasso(FiniteSum):
         batch_size: int = 1,
         sampling: str = "replacement",
     ) -> None:
-        rows, dim = checks.count("rows", rows), checks.count("dim", dim)
+        rows, dim = checks.count("rows", rows), checks.count("dim", dim, at_most=fitting.MAX_DIM)
         fitting.require_size(rows, dim)
         nonzero = -(-2 * dim // 5) if nonzero is None else nonzero
         nonzero = checks.count("nonzero", nonzero, at_least=0, at_most=dim)

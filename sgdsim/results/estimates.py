@@ -67,7 +67,8 @@ def mean(values: Floats, lowest: float = -math.inf) -> Estimate:
     """The mean over the last axis, the chains.
 
     The interval is Student's after Hall's (1992) transformation, which removes the first-order
-    effect of skew. It equals Student's for a symmetric sample, and for up to four chains.
+    effect of skew. A sample's skew is noisy, so the end that this pulls in goes only half the way.
+    The interval is Student's own for a symmetric sample, and for up to four chains.
     """
     values = np.asarray(values, np.float64)
     n = values.shape[-1]
@@ -91,8 +92,9 @@ def mean(values: Floats, lowest: float = -math.inf) -> Estimate:
     def end(quantile: float) -> Any:
         shifted = quantile - bend / 2
         root = np.cbrt(1 + 3 * bend * shifted)
-        # (root - 1) / bend, in a form that holds at bend = 0.
-        return np.maximum(value - stderr * 3 * shifted / (root * root + root + 1), lowest)
+        hall = 3 * shifted / (root * root + root + 1)  # (root - 1) / bend, also at bend = 0
+        reach = np.where(np.abs(hall) < abs(quantile), (hall + quantile) / 2, hall)
+        return np.maximum(value - stderr * reach, lowest)
 
     quantile = special.stdtrit(n - 1, _UPPER)
     return Estimate(value, stderr, (end(quantile), end(-quantile)))

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 def problem_of(settings: Mapping[str, Any]) -> str:
     """A few words for the problem of a run."""
-    return "{name}, d = {dim}".format(**settings["problem"])
+    problem = settings["problem"]
+    inner = f" {problem['problem']['name']}" if "problem" in problem else ""
+    return f"{problem['name']}{inner}, d = {problem['dim']}"
 
 
 def size_of(settings: Mapping[str, Any]) -> str:
@@ -97,7 +99,8 @@ class Simulation(Result):
         return self.arrays["diverged"].values
 
     def title(self) -> str:
-        return f"Simulation: {problem_of(self.settings)}\n{size_of(self.settings)}"
+        known = filter(None, (problem_of(self.settings), self.settings["optimizer"]))
+        return f"Simulation: {'; '.join(known)}\n{size_of(self.settings)}"
 
     def table(self) -> tables.Table:
         return tables.of_curves(self.title(), self.steps, self)

@@ -76,7 +76,7 @@ def to_dataset(contents: Contents) -> "xarray.Dataset":
 
 def writable(path: str | os.PathLike[str]) -> Path:
     """``path``, once its folder exists and can be written to."""
-    target = Path(path).expanduser()
+    target = _located(path)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -102,7 +102,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
     """The contents of a saved result."""
     import xarray
 
-    source = Path(path).expanduser()
+    source = _located(path)
     if not source.is_file():
         raise InputError(f"There is no file {source}. Give the path that was passed to save.")
     try:
@@ -121,6 +121,10 @@ def read(path: str | os.PathLike[str]) -> Contents:
 def versions() -> dict[str, str]:
     """The versions on which a result's last digits depend."""
     return {name: _version(name) for name in ("sgdsim", "jax", "jaxlib", "optax", "numpy")}
+
+
+def _located(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111, as Path's own raises for an unknown user
 
 
 def _version(package: str) -> str:

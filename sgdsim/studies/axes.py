@@ -136,7 +136,8 @@ def _values(name: str, given: Any) -> list[Any]:
     if not values:
         raise InputError(f"{name} is empty; give it at least one value.")
     if all(_is(value, numbers.Real) for value in values):
-        checks.array(name, values)
+        if len(np.unique(checks.array(name, values))) < len(values):
+            raise InputError(f"{name} has a value twice, in {values}. Give each value once.")
         return np.array(values).tolist()
     return values
 

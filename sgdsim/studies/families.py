@@ -58,7 +58,7 @@ def best_cell(risks: Floats, axes: Grids) -> dict[str, float]:
 def _sizes(
     family: Any, names: tuple[str, ...], block: int, values: Any, fixed: Any, done: Any, steps: Any
 ) -> Array:
-    """Step sizes of shape (block, cells), which are 0 past the end of the run."""
+    """Step sizes of shape (block, 1, cells), which are 0 past the end of the run."""
 
     def size(count: Array, *cell: Array) -> Array:
         given = family(**fixed, **dict(zip(names, cell, strict=True)))
@@ -68,7 +68,7 @@ def _sizes(
     mapped: Any = size
     for axis in reversed(range(len(names) + 1)):
         mapped = jax.vmap(mapped, [0 if i == axis else None for i in range(len(names) + 1)])
-    return mapped(done + jnp.arange(block), *values).reshape(block, -1)
+    return mapped(done + jnp.arange(block), *values).reshape(block, 1, -1)
 
 
 def size_at(given: Any, count: Array) -> Array:

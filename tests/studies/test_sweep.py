@@ -78,6 +78,7 @@ def test_cells_run_in_groups_of_one_shape(kernels):
     [
         ({}, "needs a dimension"),
         ({"step_size": []}, "empty"),
+        ({"step_size": [0.1, 0.1]}, "twice"),
         ({"step_size": 0.1}, "list of values"),
         ({"step_size": [0.1, -1]}, "above 0"),
         ({"step_size": [0.1, np.nan]}, "finite"),
