@@ -47,7 +47,7 @@ def rules_for(problem: str) -> dict[str, object]:
         "Distance, r = 1/4": functools.partial(diagnostics.distance, factor=0.25),
         "Coupling": functools.partial(Coupling, back=500 if problem == "logistic" else 100),
         "Step decay": "step_decay",
-        "Path ratio": diagnostics.path_ratio,
+        "Path ratio": functools.partial(diagnostics.path_ratio, stepwise=True),
     }
 
 

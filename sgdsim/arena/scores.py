@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy import special
 
 from sgdsim.arena.match import SCORES, Outcome
 from sgdsim.checks import Floats
@@ -76,9 +77,7 @@ def of_suite(
             ran = np.flatnonzero([rule in each and baseline in each for each in matches])
             ran = ran if ran.size else np.arange(len(matches))
             own = ratios[ran, i].T
-            mean = _exponential(estimates.mean(np.log(own))).replace(dims=("horizon",))
-            if len(ran) == 1:
-                mean = mean.replace(reason="One problem gives no interval.")
+            mean = _geometric_mean(own)
             cells.append(mean.withheld("Some problem has no ratio.", np.isnan(own).any(axis=-1)))
             medians.append(np.median(np.where(np.isnan(own), np.inf, own), axis=-1))
             worsts.append(own.max(axis=-1))
@@ -90,6 +89,10 @@ def of_suite(
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _exponential(log: Estimate) -> Estimate:
-    value, low, high = np.exp([log.value, *log.interval])
-    return log.replace(value=value, stderr=value * log.stderr, interval=(low, high))
+def _geometric_mean(ratios: Floats) -> Estimate:
+    """With Student's interval for the logarithms: a few problems cannot tell their skew."""
+    log, count = estimates.mean(np.log(ratios)), ratios.shape[-1]
+    value, spread = np.exp([log.value, special.stdtrit(count - 1, 0.975) * log.stderr])
+    reason = "One problem gives no interval." if count == 1 else None
+    interval = value / spread, value * spread
+    return Estimate(value, value * log.stderr, interval, reason=reason, dims=("horizon",))

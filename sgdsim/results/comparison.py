@@ -121,7 +121,7 @@ class Comparison(Result):
             height, colour = rows + 0.3 * i - 0.15, plots.colour(i)
             if self.is_suite:
                 each = self[f"{score}_ratio"].value[..., -1]
-                ax.plot(each.T, height, "|", color=colour, alpha=0.35, markersize=4)
+                ax.plot(each.T, height, "|", color=colour, alpha=0.6, markersize=6)
             low, high = final.interval
             ax.hlines(height, np.where(low > 0, low, final.value), high, colour, linewidth=1.5)
             ax.plot(final.value, height, "os"[i], color=colour, markersize=4, label=label)

@@ -53,7 +53,8 @@ def _scores(result: "Comparison", score: str, heading: str) -> tables.Table:
                 for name in ("median", "worst", "worst_problem")
             )
             cells = [*(_short(mean.value[i, h]) for h in shown[:-1]), _with_interval(mean, i)]
-            cells += [_short(median), _short(worst), result.problems[place]]
+            where = "" if result.rules[i] == baseline else result.problems[place]
+            cells += [_short(median), _short(worst), where]
         else:
             risk = result[f"{score}_risk"]
             cells = [tables.with_error(risk.value[i, h], risk.stderr[i, h]) for h in shown]
