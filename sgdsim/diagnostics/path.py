@@ -1,21 +1,40 @@
 """The path ratio: how far the iterate has gone, against how far a random walk would have."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
 
 from sgdsim.diagnostics import settings
-from sgdsim.diagnostics.arithmetic import PyTree, accumulate, squared_distance, zero
-from sgdsim.diagnostics.core import Rule, Step, wrap
+from sgdsim.diagnostics.arithmetic import (
+    PyTree,
+    accumulate,
+    inner_product,
+    select,
+    squared_distance,
+    zero,
+)
+from sgdsim.diagnostics.core import Action, Rule, Step, wrap
 from sgdsim.diagnostics.settings import Setting, like
 
-# Tests for each doubling of the clock. Looking this many back spans the later half of the run.
+# Blocks for each doubling of the clock, and the weight that a block keeps from one to the next.
+_BLOCKS, _DECAY = 12, 7 / 8
+# Without a floor, a coordinate that has all but stopped would vote on its old moves for ever.
+_FLOOR = 0.2
+# Stepwise tests for each doubling. Looking this many back spans the later half of the run.
 _LAG = 4
-# Tabulated on the host, since float32 would round some of them to the wrong step.
-_TESTS = np.ceil(8 * 2 ** (np.arange(59 * _LAG) / _LAG)).astype(np.int64)
+
+
+class Walk(NamedTuple):
+    """The iterate at the latest test, and the fading sums p and q of the blocks' directions."""
+
+    anchor: PyTree
+    total: PyTree
+    squares: PyTree
 
 
 class Path(NamedTuple):
@@ -28,43 +47,96 @@ class Path(NamedTuple):
 def path_ratio(
     inner: optax.GradientTransformation,
     *,
-    exponent: Setting = 0.3,
+    stepwise: bool = False,
+    target: Setting | None = None,
+    gain: Setting | None = None,
     min_factor: Setting = 0.5,
     max_factor: Setting = 1.2,
     per_layer: bool = False,
     watch: bool = False,
 ) -> optax.GradientTransformationExtraArgs:
-    """Steer the step size so that the iterate moves like a random walk.
+    """Steer the step size so that the iterate moves a little straighter than a random walk.
 
-    At the steps n = ceil(8 * 2^(j/4)), that is at 8, 10, 12, 14, 16, 20, ..., with m the test four
-    back (0 at first), the statistic is
+    ``stepwise=True`` gives the simpler rule for plain SGD that is stated further down. Otherwise
+    blocks end at the steps ceil(8 * 2^(j/12)), and after each, with sums over the coordinates,
+
+        u = the block's displacement, divided by its length
+        p <- (7/8) p + u,    q <- (7/8)^2 q + u^2,    w = 1 / (q + mean(q) / 5)
+        R = sum(w p^2) / sum(w q)
+        scale <- min(1, scale * clip(exp(gain (R - target)), min_factor, max_factor)).
+
+    R has mean 1 under diffusion, nears 15 under steady drift, and falls once the iterate is
+    confined. Blocks lengthen with the clock, so that R soon forgets momentum, and the fast
+    directions that jitter within a block do not hide the flat ones. The weights w let quiet
+    coordinates count. The rule keeps three copies of the parameters, and rests between tests.
+
+    The defaults are ``target=1.5`` and ``gain=0.1``. A test with R < target counts as a cut, so
+    cuts are many and small: under pure diffusion the scale falls like n^-0.87. Knowing no horizon,
+    the rule can lose to step decay where flat directions matter. With few parameters R is noisy.
+
+    With ``stepwise=True`` the tests are at n = ceil(8 * 2^(j/4)), that is at 8, 10, 12, 14, 16,
+    20, ..., and with m the test four back (0 at first),
 
         R = |theta_n - theta_m|^2 / (sum of |theta_k - theta_(k-1)|^2 for m < k <= n).
 
-    R is about 1 under diffusion, more under drift, and less once the iterate is confined. The scale
-    is multiplied by clip(R^exponent, min_factor, max_factor), but never exceeds 1. A test with
-    R < 1 counts as a cut.
+    The factor is (R / target)^gain, clipped as above, and the defaults are ``target=1`` and
+    ``gain=0.3``. Momentum correlates the steps, so that this R exceeds 1 under diffusion and the
+    step size stays too large. It keeps four copies of the parameters.
 
-    The rule is made for plain SGD: momentum correlates the steps, so that R exceeds 1 under
-    diffusion. It lowers the step size too early where flat directions matter. It keeps four copies
-    of the parameters.
-
-    >>> import jax.numpy as jnp
     >>> from sgdsim.diagnostics import status
     >>> optimizer, params = path_ratio(optax.sgd(1.0)), jnp.zeros(1)
     >>> state = optimizer.init(params)
-    >>> for sign in (1, -1) * 4:
-    ...     update, state = optimizer.update(sign * jnp.ones(1), state, params)
+    >>> for gradient in [1] * 8 + [-1]:  # One block out, and one back.
+    ...     update, state = optimizer.update(gradient * jnp.ones(1), state, params)
     ...     params = optax.apply_updates(params, update)
-    >>> float(status(state).statistic), float(status(state).scale)
-    (0.0, 0.5)
+    >>> print(f"{status(state).statistic:.3f} {status(state).scale:.3f}")
+    0.009 0.819
 
-    Reference: the rule is sgdsim's own, and resembles the step-size control of CMA-ES.
+    Reference: the rule is sgdsim's own. It resembles the step-size control of CMA-ES, whose
+    evolution path is p, and claims no novelty.
     """
-    exponent = settings.number("exponent", exponent, above=0)
+    usual_target, usual_gain = (1.0, 0.3) if stepwise else (1.5, 0.1)
+    goal = settings.number("target", usual_target if target is None else target, above=0)
+    rate = settings.number("gain", usual_gain if gain is None else gain, above=0)
     min_factor = settings.number("min_factor", min_factor, above=0, at_most=1)
     max_factor = settings.number("max_factor", max_factor, at_least=1)
 
+    def action(scale: Array, ratio: Array, cut: Array) -> Array:
+        aim, power, low, high = (like(x, scale) for x in (goal, rate, min_factor, max_factor))
+        factor = (ratio / aim) ** power if stepwise else jnp.exp(power * (ratio - aim))
+        return jnp.minimum(scale * jnp.clip(factor, low, high), 1)
+
+    rule = (_by_steps if stepwise else _by_blocks)(goal, action)
+    return wrap(inner, rule, per_layer=per_layer, watch=watch)
+
+
+def _by_blocks(target: Setting, action: Action) -> Rule:
+    def start(params: PyTree) -> Walk:
+        anchor = _real(params)
+        empty = jax.tree.map(jnp.zeros_like, anchor)
+        return Walk(anchor, empty, empty)
+
+    def test(walk: Walk, step: Step) -> tuple[Array, Array, Walk]:
+        anchor = _real(step.after)
+        move = jax.tree.map(jnp.subtract, anchor, walk.anchor)
+        # Unit length, or else a spike, or the larger steps of the past, would drown the present.
+        length = jnp.sqrt(inner_product(move, move))
+        total = jax.tree.map(lambda p, x: _DECAY * p + x / length, walk.total, move)
+        squares = jax.tree.map(lambda q, x: _DECAY**2 * q + (x / length) ** 2, walk.squares, move)
+        floor = _FLOOR * optax.tree.sum(squares) / float(optax.tree.size(squares))
+        weights = jax.tree.map(lambda q: 1 / (q + floor), squares)
+        ratio = inner_product(weights, jax.tree.map(jnp.square, total))
+        ratio /= inner_product(weights, squares)
+        # A block that stood still, or met a NaN, has no direction and gives no verdict.
+        moved = jnp.isfinite(length) & (length > 0)
+        sums = select(moved, (total, squares), (walk.total, walk.squares))
+        ratio = jnp.where(moved, ratio, jnp.nan)
+        return ratio, ratio < like(target, ratio), Walk(anchor, *sums)
+
+    return Rule(start=start, test=test, action=action, restart=_kept, schedule=_geometric(_BLOCKS))
+
+
+def _by_steps(target: Setting, action: Action) -> Rule:
     def start(params: PyTree) -> Path:
         return Path((params,) * _LAG, (zero(params),) * _LAG)
 
@@ -75,24 +147,31 @@ def path_ratio(
     def test(path: Path, step: Step) -> tuple[Array, Array, Path]:
         ratio = squared_distance(step.after, path.iterates[-1]) / sum(path.lengths)
         lengths = (jnp.zeros_like(ratio), *path.lengths[:-1])
-        return ratio, ratio < 1, Path((step.after, *path.iterates[:-1]), lengths)
+        return ratio, ratio < like(target, ratio), Path((step.after, *path.iterates[:-1]), lengths)
 
-    def action(scale: Array, ratio: Array, cut: Array) -> Array:
-        power, low, high = (like(value, scale) for value in (exponent, min_factor, max_factor))
-        return jnp.minimum(scale * jnp.clip(ratio**power, low, high), 1)
-
-    rule = Rule(
-        start=start,
-        observe=observe,
-        test=test,
-        action=action,
-        restart=lambda path, step: path,
-        schedule=_next_test,
+    schedule = _geometric(_LAG)
+    return Rule(
+        start=start, observe=observe, test=test, action=action, restart=_kept, schedule=schedule
     )
-    return wrap(inner, rule, per_layer=per_layer, watch=watch)
 
 
-def _next_test(clock: Array) -> Array:
-    never = jnp.iinfo(clock.dtype).max
-    tests = _TESTS.clip(max=never).astype(clock.dtype)
-    return jnp.where(tests > clock, tests, never).min()
+def _kept(memory: PyTree, step: Step) -> PyTree:
+    return memory
+
+
+def _real(tree: PyTree) -> PyTree:
+    """The tree with each complex number as two real coordinates."""
+    return jax.tree.map(lambda x: (x.real, x.imag) if jnp.iscomplexobj(x) else x, tree)
+
+
+def _geometric(per_doubling: int) -> Callable[[Array], Array]:
+    """The schedule with tests at the steps ceil(8 * 2^(j / per_doubling))."""
+    # Tabulated on the host, since float32 would round some of them to the wrong step.
+    table = np.ceil(8 * 2 ** (np.arange(59 * per_doubling) / per_doubling)).astype(np.int64)
+
+    def next_test(clock: Array) -> Array:
+        never = jnp.iinfo(clock.dtype).max
+        tests = table.clip(max=never).astype(clock.dtype)
+        return jnp.where(tests > clock, tests, never).min()
+
+    return next_test

@@ -15,6 +15,7 @@ from sgdsim.errors import InputError
 
 STEP, STEPS = 0.25, 600
 WINDOW = {"step_size": STEP, "momentum": 0.0, "tolerance": 0.25, "test_every": 20}
+STEERING = {"min_factor": 0.5, "max_factor": 1.25}
 # Every numeric setting of each rule, at values that cut within STEPS and are exact in bfloat16.
 RULES = {
     "pflug": (diagnostics.pflug, {"burn_in": 50, "factor": 0.5}),
@@ -29,9 +30,10 @@ RULES = {
         diagnostics.sasa_plus,
         {"level": 0.0625, "min_samples": 10, "factor": 0.5, "test_every": 5},
     ),
-    "path_ratio": (
-        diagnostics.path_ratio,
-        {"exponent": 0.25, "min_factor": 0.5, "max_factor": 1.25},
+    "path_ratio": (diagnostics.path_ratio, {**STEERING, "target": 1.5, "gain": 0.125}),
+    "stepwise": (
+        functools.partial(diagnostics.path_ratio, stepwise=True),
+        {**STEERING, "target": 1.0, "gain": 0.25},
     ),
 }
 START = np.ones(6, np.float32)
@@ -72,7 +74,7 @@ def bare(train):
 
 def test_traced_settings_give_the_same_cuts(name, train, bare):
     settings = {key: jnp.array([value, value]) for key, value in RULES[name][1].items()}
-    factor = "min_factor" if name == "path_ratio" else "factor"
+    factor = "factor" if "factor" in settings else "min_factor"
     settings[factor] = jnp.array([0.5, 1.0])
     history = jax.vmap(lambda each: train(build(name, **each), START, NOISE).history)(settings)
     assert_same_cuts(jax.tree.map(lambda x: x[0], history), bare(name).history)
@@ -85,7 +87,8 @@ def test_nested_in_optax_wrappers_it_gives_the_same_cuts(name, train, bare):
     parts = {"tested": optax.chain(optax.identity(), injected), "other": optax.adam(0.1)}
     optimizer = optax.MultiSteps(optax.partition(parts, {"a": "tested", "b": "other"}), 2)
     noise = NOISE.repeat(2, axis=0)
-    history = train(optimizer, {"a": START, "b": START}, {"a": noise, "b": noise}).history
+    with jax.numpy_dtype_promotion("standard"):  # Adam and MultiSteps mix types themselves.
+        history = train(optimizer, {"a": START, "b": START}, {"a": noise, "b": noise}).history
     assert_same_cuts(jax.tree.map(lambda x: x[1::2], history), bare(name).history)
 
 

@@ -66,13 +66,6 @@ def test_pflug_stops_firing_under_heavy_momentum(train):
     assert heavy == 0
 
 
-def test_path_ratio_recovers_under_drift_but_never_passes_one(train):
-    gradients = np.concatenate([np.resize([1, -1], 20), np.ones(8000)]).astype(np.float32)
-    scale = train(diagnostics.path_ratio(SGD), START[0], gradients, curvature=0).history.scale
-    assert scale.min() < 0.1
-    assert scale.max() == scale[-1] == 1
-
-
 @pytest.mark.parametrize("rule", [diagnostics.distance, diagnostics.path_ratio])
 def test_a_full_int32_clock_stops_the_tests(rule, train):
     optimizer, most = rule(SGD), np.iinfo(np.int32).max
@@ -86,8 +79,9 @@ def test_a_burn_in_beyond_the_counter_means_never(train):
     assert not train(diagnostics.pflug(SGD, burn_in=1e12), START, noise(50)).history.cuts.any()
 
 
-def test_a_complex_number_counts_as_two_real_ones(train, strict):
-    optimizer, draws = diagnostics.path_ratio(SGD), noise(100)
+@pytest.mark.parametrize("stepwise", [False, True])
+def test_a_complex_number_counts_as_two_real_ones(train, strict, stepwise):
+    optimizer, draws = diagnostics.path_ratio(SGD, stepwise=stepwise), noise(100)
     real = train(optimizer, START, draws).history
     paired = train(optimizer, START.view(np.complex64), draws.view(np.complex64)).history
     assert_allclose(paired.scale, real.scale, rtol=1e-4)

@@ -61,6 +61,21 @@ def patient(run, patience, threshold=0.01, factor=0.1):
 
 
 def path_ratio(run):
+    checks, m, directions = {math.ceil(8 * 2 ** (j / 12)) for j in range(240)}, 0, []
+    for n in itertools.count(1):
+        if n not in checks:
+            yield 1
+            continue
+        move, m = run.theta[n] - run.theta[m], n
+        directions.insert(0, move / np.linalg.norm(move))
+        faded = np.array([(7 / 8) ** age * u for age, u in enumerate(directions)])
+        p, q = faded.sum(axis=0), np.sum(faded**2, axis=0)
+        w = 1 / (q + q.mean() / 5)
+        run.statistic = (w @ p**2) / (w @ q)
+        yield np.clip(np.exp(0.1 * (run.statistic - 1.5)), 0.5, 1.2)
+
+
+def stepwise_ratio(run, stepwise):
     checks = [math.ceil(8 * 2 ** (j / 4)) for j in range(80)]
     for n in itertools.count(1):
         if n not in checks:
@@ -156,7 +171,8 @@ CASES = {
     "sasa-heavy": (diagnostics.sasa, sasa, {**HEAVY, "tolerance": 0.05, "test_every": 200}, 200),
     "sasa_plus": (diagnostics.sasa_plus, sasa_plus, {}, 8000),
     "sasa_plus-early": (diagnostics.sasa_plus, sasa_plus, EARLY, 1000),
-    "path_ratio": (diagnostics.path_ratio, path_ratio, {}, 39),
+    "path_ratio": (diagnostics.path_ratio, path_ratio, {}, 8),
+    "path_ratio-stepwise": (diagnostics.path_ratio, stepwise_ratio, {"stepwise": True}, 39),
 }
 
 
