@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from sgdsim import claims, diagnostics, schedules, theory
+    from sgdsim.arena.compare import compare
     from sgdsim.engine.statistics import Statistic
     from sgdsim.problems import (
         SVM,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 _MODULES = ("claims", "diagnostics", "schedules", "theory")
 _NAMES = {
+    "arena.compare": "compare",
     "engine.statistics": "Statistic",
     "problems": "Custom FiniteSum Lasso LeastSquares Logistic Problem Projected Quadratic SVM "
     "UniformlyConvex",

@@ -60,10 +60,10 @@ def traced(signature: Signature, plan: Plan, readings: int) -> tuple[Any, Any]:
 @functools.lru_cache(maxsize=128)
 def compiled(signature: Signature, plan: Plan, readings: int, device: Any) -> tuple[Any, ...]:
     """`traced`, compiled for a device."""
-    options = compiler_options(device.platform)
     lowered = [function.lower() for function in traced(signature, plan, readings)]
+    options = [compiler_options(device.platform, function.as_text()) for function in lowered]
     pool = ThreadPoolExecutor()
     try:
-        return tuple(pool.map(lambda function: function.compile(options), lowered))
+        return tuple(pool.map(lambda function, chosen: function.compile(chosen), lowered, options))
     finally:
         pool.shutdown(wait=False)  # Ctrl-C need not wait for the compiler

@@ -52,9 +52,20 @@ def default_device() -> Any:
     return chosen if hasattr(chosen, "platform") else jax.local_devices(backend=chosen)[0]
 
 
+def compiler_options(platform: str, program: str | None = None) -> dict[str, Any]:
+    """Settings for sgdsim's own kernels. The widest vectors need the ``program``'s text."""
+    if platform != "cpu":
+        return {}
+    options = dict(_cpu_options())
+    # Before jax 0.12, XLA computes a wrong arctangent on 512-bit vectors.
+    if program is None or ".atan" in program:
+        options.pop("xla_cpu_prefer_vector_width", None)
+    return options
+
+
 @functools.cache
-def compiler_options(platform: str) -> dict[str, Any]:
-    """Settings for sgdsim's own kernels, less any that this version of XLA does not know."""
+def _cpu_options() -> dict[str, Any]:
+    """The settings that help on a CPU, less any that this version of XLA does not know."""
     wanted: dict[str, Any] = {
         "xla_cpu_prefer_vector_width": 512,
         # A library call for each small sum, or a thread for each loop, costs more than the work.
@@ -62,8 +73,6 @@ def compiler_options(platform: str) -> dict[str, Any]:
         "xla_cpu_enable_concurrency_optimized_scheduler": False,
         "xla_cpu_multi_thread_eigen": False,
     }
-    if platform != "cpu":
-        return {}
     trivial = jax.jit(lambda x: x).lower(np.float32(0))
 
     def known(options: dict[str, Any]) -> bool:

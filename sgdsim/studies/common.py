@@ -18,6 +18,7 @@ from sgdsim.pytree import Tree
 from sgdsim.results import Estimate, Labelled, estimates, storage
 
 _ORDINALS = {2: "second", 4: "fourth", 8: "eighth"}
+_VAGUE = 0.3  # a standard error, as a share of a positive mean
 
 
 def sizes(problem: Any, chains: Any, steps: Any, seed: Any) -> tuple[int, int, int]:
@@ -85,10 +86,12 @@ def valid_mean(
     has_moment: Callable[[int], bool | None],
     diverged: Any,
     lowest: float = -np.inf,
+    bounded: Any = False,
 ) -> Estimate:
     """The mean over chains, with NaN and a reason wherever no error bar can be trusted.
 
     ``diverged`` counts chains. If it is an array, each entry of the leading axes is judged alone.
+    Entries that are ``bounded`` have a variance, however widely their chains are spread.
     """
     estimate, separate = estimates.mean(per_chain, lowest), np.ndim(diverged)
     finite = np.isfinite(per_chain).reshape(*np.shape(diverged), -1).all(axis=-1)
@@ -98,16 +101,20 @@ def valid_mean(
         "It is undefined or infinite on some chains.", ~finite & (diverged == 0)
     )
     known = None if moment is None else not moment or has_moment(moment)
-    if known is None:
+    if known is not None and not known:
         return estimate.withheld(
-            "A few chains dominate the mean (tail index below 2), so no error bar is valid. "
-            "A smaller step size or a larger batch lightens the tail.",
-            sound & estimates.heavy_tailed(per_chain, separate),
+            f"Its error bar needs the {_ORDINALS.get(moment or 0, f'{moment}th')} moment of the "
+            "iterates, which is infinite for this step size and noise.",
+            sound,
         )
+    # A finite variance is no help if the chains that carry the mean are too rare to be drawn.
+    vague = (estimate.stderr > _VAGUE * estimate.value) & (lowest == 0)
+    doubtful = np.reshape(vague, (*np.shape(diverged), -1)).any(axis=-1)
+    doubtful = sound & (doubtful | (known is None and ~np.asarray(bounded)))
     return estimate.withheld(
-        f"Its error bar needs the {_ORDINALS.get(moment or 0, f'{moment}th')} moment of the "
-        "iterates, which is infinite for this step size and noise.",
-        sound & (not known),
+        "A few chains dominate the mean (tail index below 2), so no error bar is valid. "
+        "A smaller step size or a larger batch lightens the tail.",
+        doubtful.any() and doubtful & estimates.heavy_tailed(per_chain, separate),
     )
 
 

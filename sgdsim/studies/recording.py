@@ -79,7 +79,11 @@ class Recording:
             values = _per_chain(statistic, readings.values[name])
             excess = isinstance(statistic, averaging.LastIterate) and self.risk == "excess_risk"
             lowest = 0.0 if excess else statistic.lowest
-            estimate = common.valid_mean(values, statistic.moment, has_moment, diverged, lowest)
+            # A rule that freezes at random spreads the risks over decades, yet below the first.
+            bounded = excess and values.max(axis=-1) <= values[0].max()
+            estimate = common.valid_mean(
+                values, statistic.moment, has_moment, diverged, lowest, bounded
+            )
             dims = ("step", *common.axis_names(name, values.ndim - 2))
             found[name] = estimate.replace(dims=dims, quantiles=estimates.quantiles(values))
         return found, diverged

@@ -80,6 +80,26 @@ def test_the_accelerator_form_lowers_at_the_highest_precision(platform):
     assert "complex<f64>" not in text
 
 
+UNARY = "sin cos tan exp exp2 expm1 log log1p tanh logistic sqrt rsqrt cbrt erf erfc erf_inv asin"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("names", [f"{UNARY} acos sinh cosh asinh lgamma round", "atan atanh"])
+def test_the_compiler_settings_change_no_function(names, dtype):
+    values = np.linspace(0.01, 0.99, 512, dtype=dtype)
+    with tracing.precise():
+        lowered = jax.jit(lambda x: [getattr(jax.lax, n)(x) for n in names.split()]).lower(values)
+        tuned = lowered.compile(plan.compiler_options("cpu", lowered.as_text()))
+        np.testing.assert_allclose(tuned(values), lowered.compile()(values), rtol=1e-5)
+
+
+def test_an_arctangent_is_right_inside_the_kernel(instance):
+    run = sgdsim.simulate(
+        instance, 0.1, steps=5, chains=4096, statistics={"atan": jax.numpy.arctan}
+    )
+    np.testing.assert_allclose(run["atan"].value[-1], np.arctan(run.final_iterates).mean(0))
+
+
 def test_float64_is_refused_where_there_is_none(monkeypatch):
     monkeypatch.setattr(plan, "default_device", lambda: types.SimpleNamespace(platform="tpu"))
     with pytest.raises(sgdsim.InputError, match="needs float64"):

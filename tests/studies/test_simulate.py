@@ -4,7 +4,15 @@ import numpy as np
 import optax
 import pytest
 
-from sgdsim import InputError, LeastSquares, Quadratic, UnstableError, simulate, tracing
+from sgdsim import (
+    InputError,
+    LeastSquares,
+    Quadratic,
+    UnstableError,
+    diagnostics,
+    simulate,
+    tracing,
+)
 from sgdsim.engine import methods
 from sgdsim.noise import Draw
 
@@ -114,6 +122,20 @@ def test_diverged_chains_are_counted_and_never_averaged_away():
     assert run.diverged[-1] > 0
     assert np.isnan(run["excess_risk"].value[run.diverged > 0]).all()
     assert f"{run.diverged[-1]} of 100 chains diverged" in run["excess_risk"].reason
+
+
+def test_a_mean_that_rare_chains_carry_is_withheld(agrees):
+    # Without label noise the risk is lognormal, and its mean soon lies beyond every chain drawn.
+    risk = simulate(LeastSquares(1, 0), 0.1, start=1, chains=1024, steps=2000)["excess_risk"]
+    agrees(risk.select((slice(10),)))
+    assert np.isnan(risk.value[-5:]).all()
+    assert "dominate" in risk.reason
+
+
+def test_a_rule_that_freezes_at_random_keeps_its_curve():
+    problem = LeastSquares(1 / np.arange(1, 21), optimum=1)
+    rule = diagnostics.pflug(optax.sgd(0.14), burn_in=100, factor=0.5)
+    assert simulate(problem, rule, chains=1024, steps=20_000)["excess_risk"].reason is None
 
 
 def test_a_flat_direction_is_a_random_walk(agrees):
