@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sgdsim.checks import Floats
 from sgdsim.results import Estimate
 
 TOLERANCE = 4.5
@@ -38,6 +39,8 @@ class Row:
     low: float
     high: float
     control: bool = False
+    strict: bool = False
+    """Whether the estimate itself must lie in the range, with nothing allowed for its error."""
 
     @property
     def miss(self) -> float:
@@ -53,7 +56,9 @@ class Row:
     @property
     def passed(self) -> bool:
         """Whether a check holds, or a control is rejected. A NaN does neither."""
-        return self.miss > TOLERANCE if self.control else self.miss <= TOLERANCE
+        if self.control:
+            return self.miss > TOLERANCE
+        return self.miss <= (0 if self.strict else TOLERANCE)
 
 
 def equal(label: str, measured: Measured, predicted: float, within: float = 0.0) -> Row:
@@ -86,6 +91,14 @@ def wrong(row: Row) -> Row:
     return dataclasses.replace(row, control=True)
 
 
+def strict(row: Row) -> Row:
+    """The same check with nothing allowed for Monte Carlo error, as a simulated rate needs.
+
+    Size the run so that the true value lies `TOLERANCE` standard errors inside the range.
+    """
+    return dataclasses.replace(row, strict=True)
+
+
 def can_reject(control: Row, truth: float) -> bool:
     """Whether a run of this precision is sure to reject the control if ``truth`` is right.
 
@@ -94,13 +107,18 @@ def can_reject(control: Row, truth: float) -> bool:
     return dataclasses.replace(control, estimate=truth).miss >= MARGIN + TOLERANCE
 
 
+def trend(x: ArrayLike) -> Floats:
+    """The weights that give a least-squares slope against log x."""
+    logs = np.log(np.asarray(x, float))
+    logs -= logs.mean()
+    return logs / (logs @ logs)
+
+
 @np.errstate(invalid="ignore", divide="ignore")
 def slope(x: ArrayLike, y: Sequence[Measured]) -> Value:
     """The least-squares slope of log y against log x. The errors of y must be independent."""
     values, errors = np.array([_value_of(point) for point in y]).T
-    logs = np.log(np.asarray(x, float))
-    logs -= logs.mean()
-    weights = logs / (logs @ logs)
+    weights = trend(x)
     return Value(float(weights @ np.log(values)), float(np.linalg.norm(weights * errors / values)))
 
 

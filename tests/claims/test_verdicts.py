@@ -15,6 +15,7 @@ from sgdsim.claims.rows import (
     can_reject,
     equal,
     slope,
+    strict,
     within_bound,
     wrong,
 )
@@ -55,6 +56,12 @@ def judge(monkeypatch):
 def test_a_row_either_holds_or_is_rejected(row, holds):
     assert row.passed is holds
     assert wrong(row).passed is not holds
+
+
+def test_a_strict_check_allows_nothing_for_error_and_a_control_still_needs_its_margin():
+    inside, outside = (strict(equal("", Value(x, 0.1), 1, within=0.2)) for x in (1.19, 1.21))
+    assert inside.passed and not outside.passed and not wrong(outside).passed
+    assert not strict(equal("", math.nan, 1, within=0.2)).passed
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
