@@ -4,7 +4,7 @@ import numpy as np
 
 from sgdsim import theory
 from sgdsim.claims.core import Evidence, Trial, claim
-from sgdsim.claims.matrices import STANDARD
+from sgdsim.claims.matrices import STANDARD, STANDARD_CHAINS
 from sgdsim.claims.rows import at_least, at_most, equal, slope, wrong
 from sgdsim.problems import Quadratic
 from sgdsim.results import Restart
@@ -23,7 +23,7 @@ def restarted(
     step_size: float = STEP_SIZE,
     ratio: float = RATIO,
     *,
-    chains: int = 2**17,
+    chains: int = STANDARD_CHAINS,
     batch_size: int = 1,
 ) -> Restart:
     """A restart on the standard quadratic, from the stationary law of ``step_size / ratio``."""
@@ -46,6 +46,13 @@ def restart_mean(trial: Trial) -> Evidence:
         mean = restarted(trial, steps)["statistic_mean"]
         yield equal(f"E S_{steps}, r = {RATIO}", mean, mean.exact)
         yield wrong(equal("no transient", mean, settled))
+    before, after = (
+        theory.statistic_mean(*STANDARD.pair, STEP_SIZE, n, previous_step_size=STEP_SIZE / RATIO)
+        for n in (25, 26)
+    )
+    yield at_least("exact E S_25 is positive", before, 0)
+    yield at_most("exact E S_26 is negative", after, 0)
+    yield equal("E S_1, r = 0.5", restarted(trial, 1, ratio=0.5)["statistic_mean"], 0)
     halved = restarted(trial, 10, ratio=0.5)["statistic_mean"]
     yield equal("E S_10, r = 0.5", halved, halved.exact)
     yield wrong(at_least("positive after halving", halved, 0))
@@ -68,15 +75,16 @@ def restart_expansion(trial: Trial) -> Evidence:
         errors.append(np.abs(exact - expansion).max())
         naive.append(np.abs(exact - theory.pflug_mean(*problem)).max())
         yield at_most(f"largest error / gamma^2, gamma = {old}", errors[-1] / old**2, 0.2)
+        yield wrong(at_most("the stationary mean alone", naive[-1] / old**2, 0.2))
     yield equal("order of the error in gamma", slope(step_sizes, errors), 2, within=0.05)
-    yield wrong(equal("the stationary mean alone", slope(step_sizes, naive), 2, within=0.05))
+    yield wrong(equal("that order without the transient", slope(step_sizes, naive), 2, within=0.05))
     mean = restarted(trial, 20, RATIO * step_sizes[0])["statistic_mean"]
     yield equal(f"simulated E S_20, gamma = {step_sizes[0]}", mean, mean.exact)
-    yield f"r = {RATIO}. Errors are the largest over n, up to 100 mixing times."
+    yield f"r = {RATIO}. Errors are the largest over log-spaced n, up to 100 mixing times."
 
 
 def _log_spaced(last: float) -> list[int]:
-    return np.unique(np.geomspace(1, last, 40).astype(int)).tolist()
+    return np.unique(np.geomspace(1, last, 100).astype(int)).tolist()
 
 
 @claim("exact")

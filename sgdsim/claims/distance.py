@@ -5,9 +5,9 @@ import numpy as np
 from sgdsim import theory
 from sgdsim.claims.after_restart import SETTING, STEP_SIZE, restarted
 from sgdsim.claims.core import Evidence, Trial, claim
-from sgdsim.claims.matrices import STANDARD
+from sgdsim.claims.matrices import STANDARD, STANDARD_CHAINS
 from sgdsim.claims.other_noise import started
-from sgdsim.claims.rows import equal, slope, wrong
+from sgdsim.claims.rows import equal, slope, strict, wrong
 from sgdsim.problems import Quadratic
 
 
@@ -33,12 +33,12 @@ def distance_slopes(trial: Trial) -> Evidence:
     """For a small step size, the squared distance from the start grows as n^2 from a distant
     point and as n after a restart, and stops growing once the chain has mixed.
     """
-    step_size, early, late, chains = 1e-4, (8, 16), (2**18, 2**19), 2**16
-    problem, rows = Quadratic(*STANDARD.pair), np.tile([30.0, -20.0], (chains, 1))
+    step_size, early, late = 1e-4, (8, 16), (2**18, 2**19)
+    problem, rows = Quadratic(*STANDARD.pair), np.tile([30.0, -20.0], (STANDARD_CHAINS, 1))
     far = [started(trial, problem, step_size, n, rows)["distance"] for n in early]
-    yield equal("slope from a distant start", slope(early, far), 2, within=0.05)
-    near = [restarted(trial, n, step_size, 0.5, chains=chains)["distance"] for n in early]
-    yield equal("slope after halving the step", slope(early, near), 1, within=0.05)
+    yield strict(equal("slope from a distant start", slope(early, far), 2, within=0.05))
+    near = [restarted(trial, n, step_size, 0.5)["distance"] for n in early]
+    yield strict(equal("slope after halving the step", slope(early, near), 1, within=0.05))
     yield wrong(equal("slope 2 there too", slope(early, near), 2, within=0.05))
     for label, origin in (
         ("distant start", {"start": rows[0]}),

@@ -62,9 +62,12 @@ class Bregman(ConditionalPflugMean):
 
     step_size: float
 
-    def update(self, memory: None, step: Step) -> tuple[None, Array]:
-        rise = step.problem.excess_risk(step.after) - step.problem.excess_risk(step.before)
-        return None, super().update(None, step)[1] + rise / self.step_size
+    def init(self, view: View) -> Any:
+        return view.problem.excess_risk(view.theta)
+
+    def update(self, memory: Any, step: Step) -> tuple[Any, Array]:
+        risk = step.problem.excess_risk(step.after)  # kept, since it is most of a step's work
+        return risk, super().update(None, step)[1] + (risk - memory) / self.step_size
 
 
 class ControlledBregman(Bregman):
@@ -73,10 +76,11 @@ class ControlledBregman(Bregman):
     hessian: Floats
     trace: float
 
-    def update(self, memory: None, step: Step) -> tuple[None, Array]:
+    def update(self, memory: Any, step: Step) -> tuple[Any, Array]:
         noise = _noise(step)
         centred = inner(noise, times(self.hessian, noise)) - self.trace
-        return None, super().update(None, step)[1] + self.step_size * centred / 2
+        risk, value = super().update(memory, step)
+        return risk, value + self.step_size * centred / 2
 
 
 def six_estimators(step_size: float, hessian: Floats, trace: float) -> dict[str, Statistic]:

@@ -10,7 +10,7 @@ from sgdsim.checks import Floats
 from sgdsim.claims.core import Evidence, Trial, claim
 from sgdsim.claims.estimators import ControlledBregman, SampleBregman, six_estimators
 from sgdsim.claims.matrices import STANDARD
-from sgdsim.claims.rows import Row, at_least, combined, equal, slope, wrong
+from sgdsim.claims.rows import Row, at_least, combined, equal, slope, strict, wrong
 from sgdsim.problems import FiniteSum, Quadratic
 from sgdsim.studies.asymptotics import Asymptotics, asymptotics
 from sgdsim.studies.stationary import stationary
@@ -19,7 +19,6 @@ _RIDGE = 0.1
 # Each row is a feature vector times its label.
 _LINE = np.array([[2.0], [1.0], [0.5], [-1.0]])
 _PLANE = np.array([[2, 0.5], [1, -1], [0.5, 1.5], [-1, 0.5], [1.5, 1], [-0.5, -1]])
-_SIZE = {"chains": 2048, "steps": 1000}
 _NOT_SHARP = "The talk's remainder O(gamma^(3/2)) is true but not sharp: its order is 2."
 
 
@@ -64,7 +63,8 @@ def logistic_pflug_mean(trial: Trial) -> Evidence:
     """
     step_size, problem = 0.4, _logistic(_LINE)
     statistics = {"mean of products": SampleBregman(step_size)}
-    [mean] = trial.run(stationary, problem, step_size, statistics=statistics, **_SIZE).values()
+    run = trial.run(stationary, problem, step_size, chains=4096, steps=1000, statistics=statistics)
+    [mean] = run.values()
     exact = theory.logistic_pflug_mean(_LINE, _RIDGE, step_size)
     yield equal(f"estimate, gamma = {step_size}", mean, exact)
     yield wrong(equal("first order alone", mean, step_size * _line_expansion().first_order))
@@ -79,14 +79,18 @@ def pflug_expansion(trial: Trial) -> Evidence:
     sizes, found = 0.4 / 2.0 ** np.arange(6), _line_expansion()
     means = np.array([theory.logistic_pflug_mean(_LINE, _RIDGE, size) for size in sizes])
 
-    def order(label: str, expansion: Floats, predicted: float) -> Row:
-        return equal(label, slope(sizes, list(np.abs(means - expansion))), predicted, within=0.1)
+    def orders(label: str, expansion: Floats, predicted: float) -> list[Row]:
+        """One for each halving of gamma, from the nearest to the prediction to the furthest."""
+        slopes = -np.diff(np.log2(np.abs(means - expansion)))
+        ranked = slopes[np.argsort(np.abs(slopes - predicted))]
+        return [equal(label, order, predicted, within=0.1) for order in ranked]
 
     first = found.first_order * sizes
-    yield order("order of the error of c1 gamma", first, 2)
-    yield wrong(order("order 3/2", first, 1.5))
-    yield wrong(order("c1 without its 1/2", 2 * first, 2))
-    yield order("with c2 gamma^2 too", np.array([*map(found.pflug_mean, sizes)]), 3)
+    yield orders("order of the error of c1 gamma", first, 2)[-1]
+    yield wrong(orders("order 3/2", first, 1.5)[0])
+    yield wrong(orders("c1 without its 1/2", 2 * first, 2)[0])
+    yield orders("with c2 gamma^2 too", np.array([*map(found.pflug_mean, sizes)]), 3)[-1]
+    yield "Each row shows its least favourable slope over one halving of gamma."
     yield f"Exact means of a scalar logistic regression, from gamma = {sizes[0]} to {sizes[-1]}."
 
 
@@ -102,8 +106,13 @@ def pflug_remainder(trial: Trial) -> Evidence:
     trace, gaps = float(np.sum(noise @ hessian * noise) / len(_PLANE)), []
     for size in sizes:
         statistics = {"controlled": ControlledBregman(size, hessian, trace)}
-        [mean] = trial.run(stationary, problem, size, statistics=statistics, **_SIZE).values()
+        run = trial.run(stationary, problem, size, chains=400, steps=20_000, statistics=statistics)
+        [mean] = run.values()
         gaps.append(combined([-1, -size / 2], [mean, trace]))
-    yield equal("order of the remainder", slope(sizes, gaps), 2, within=0.15)
+    yield strict(equal("order of the remainder", slope(sizes, gaps), 2, within=0.15))
     yield wrong(equal("order 3/2", slope(sizes, gaps), 1.5, within=0.15))
+    limit = combined([1 / sizes[1] ** 2, -2 / sizes[2] ** 2], gaps[1:])
+    second_order = asymptotics(problem).second_order
+    assert second_order is not None
+    yield equal("remainder / gamma^2, extrapolated to 0", limit, second_order)
     yield f"gamma = {', '.join(map(str, sizes))}, with the controlled Bregman estimator."

@@ -77,3 +77,6 @@ def matrices_of(hessian: ArrayLike | None, noise_cov: ArrayLike | None) -> Matri
 
 STANDARD = matrices_of([[1.0, 0.3], [0.3, 0.5]], [[1.0, -0.6], [-0.6, 1.0]])
 """They do not commute, so that a formula which needs them to is caught."""
+
+STANDARD_CHAINS = 200_000
+"""For short runs on the standard quadratic."""

@@ -1,5 +1,6 @@
 """Claims on the sign of Pflug's statistic under skewed, averaged and multiplicative noise."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -9,7 +10,7 @@ from sgdsim.checks import Floats
 from sgdsim.claims.after_restart import RATIO, SETTING, STEP_SIZE, restarted
 from sgdsim.claims.core import Evidence, Trial, claim
 from sgdsim.claims.matrices import STANDARD
-from sgdsim.claims.rows import at_most, equal, wrong
+from sgdsim.claims.rows import at_most, equal, strict, wrong
 from sgdsim.problems import LeastSquares, Problem, Quadratic
 from sgdsim.results import Restart
 from sgdsim.studies.restart import restart
@@ -33,10 +34,10 @@ def skewed_noise(trial: Trial) -> Evidence:
     """
     step_size = 1e-4
     variance = theory.stationary_covariance(1.0, 1.0, step_size).item()
-    rows = _normal_rows(trial, variance, chains=2**18, dim=1)
+    rows = _normal_rows(trial, variance, chains=10**6, dim=1)
     problem = Quadratic(1.0, 1.0, noise="exponential")
     fires = started(trial, problem, step_size, 1, rows)["prob_nonpositive"]
-    yield equal("P(S_1 <= 0)", fires, 2 * (1 - 1 / math.e) / math.e, within=2 * step_size)
+    yield equal("P(S_1 <= 0)", fires, 2 * (1 - 1 / math.e) / math.e)
     yield wrong(equal("a fair coin", fires, 0.5))
     yield f"gamma = {step_size}. Chains start from a normal law with the stationary variance."
 
@@ -72,10 +73,19 @@ def multiplicative_noise(trial: Trial) -> Evidence:
     yield equal(f"E S_1, gamma = {step_size}", mean, exact)
     noiseless = theory.statistic_mean(feature_cov, 0.0, step_size, 1, start=start)
     yield wrong(equal("as for gradient descent", mean, noiseless))
-    step_size, steps, chains = 0.01, 100, 2**14
-    fires = started(trial, clean, step_size, steps, rows[:chains])["prob_nonpositive"]
-    yield at_most(f"P(S_{steps} <= 0), gamma = {step_size}", fires, rare)
-    near = _normal_rows(trial, step_size, chains, len(start))
-    fires = started(trial, noisy, step_size, steps, near)["prob_nonpositive"]
-    yield wrong(at_most("with label noise too", fires, rare))
+    chains = 20_000
+    for steps in (10, 100):
+        step_size, label = 1 / steps, f"P(S_{steps} <= 0), gamma = {1 / steps}"
+        near = _normal_rows(trial, step_size, chains, len(start))
+        fires, tossed = (
+            started(trial, problem, step_size, steps, points)["prob_nonpositive"]
+            for problem, points in ((clean, rows[:chains]), (noisy, near))
+        )
+        if steps == 10:
+            # There is no formula: 0.12 is from an independent simulation, to two digits.
+            check, control = (equal(label, p, 0.12, within=0.005) for p in (fires, tossed))
+        else:
+            check, control = (strict(at_most(label, p, rare)) for p in (fires, tossed))
+        yield check
+        yield wrong(dataclasses.replace(control, label="with label noise too"))
     yield "Chains start at (1, -2) from the optimum, or with label noise from N(0, gamma I)."

@@ -9,7 +9,7 @@ from sgdsim.claims.after_restart import restarted
 from sgdsim.claims.core import Evidence, Trial, claim
 from sgdsim.claims.matrices import STANDARD
 from sgdsim.claims.other_noise import started
-from sgdsim.claims.rows import at_most, equal, slope, wrong
+from sgdsim.claims.rows import at_most, equal, slope, strict, wrong
 from sgdsim.claims.runs import CHAINS
 from sgdsim.claims.stationary_law import settled
 from sgdsim.problems import Quadratic
@@ -44,9 +44,9 @@ def stationary_scales(trial: Trial) -> Evidence:
     them by about gamma. So they wander around the optimum, and do not bounce across it.
     """
     sizes = (0.1, 0.01)
-    draws = [settled(trial, size, chains=CHAINS).final_iterates for size in sizes]
+    draws = [settled(trial, size, chains=4 * CHAINS).final_iterates for size in sizes]
     spread = slope(sizes, [estimates.mean(np.sum(rows**2, axis=1)) for rows in draws])
     moves = slope(sizes, [restarted(trial, 1, size, ratio=1)["distance"] for size in sizes])
-    yield equal("order of E |theta - theta*|^2", spread, 1, within=0.05)
-    yield equal("order of E |theta_1 - theta_0|^2", moves, 2, within=0.05)
+    yield strict(equal("order of E |theta - theta*|^2", spread, 1, within=0.05))
+    yield strict(equal("order of E |theta_1 - theta_0|^2", moves, 2, within=0.05))
     yield wrong(equal("a step as long as the spread", moves, 1, within=0.05))

@@ -9,8 +9,8 @@ from jax import Array
 
 from sgdsim import pytree, theory
 from sgdsim.claims.core import Evidence, Trial, claim
-from sgdsim.claims.matrices import STANDARD, Matrices
-from sgdsim.claims.rows import can_reject, entries, equal, slope, wrong
+from sgdsim.claims.matrices import STANDARD, STANDARD_CHAINS, Matrices
+from sgdsim.claims.rows import at_most, can_reject, entries, equal, slope, wrong
 from sgdsim.engine.statistics import Statistic, Step
 from sgdsim.errors import LimitError
 from sgdsim.problems import Quadratic
@@ -35,7 +35,7 @@ class _Size(NamedTuple):
 
 def _size_for_mean(matrices: Matrices) -> _Size:
     """A run that finds Pflug's mean to about 1% or better, in bounded work."""
-    step_size = 0.8 / matrices.smoothness
+    step_size = _LARGE_STEP if matrices is STANDARD else _LARGE_STEP / matrices.smoothness
     # The variance-reduced sum telescopes, to a remainder of about the size of the noise.
     steps = max(200, math.ceil(4 * matrices.noise_norm / (step_size * matrices.trace)))
     least = _FEWEST_CHAINS * steps * matrices.step_cost
@@ -95,7 +95,7 @@ def settled(
     step_size: float,
     noise: str = "gaussian",
     momentum: float = 0.0,
-    chains: int = 2**17,
+    chains: int = STANDARD_CHAINS,
 ) -> Stationary:
     """The raw statistics on the standard quadratic."""
     return trial.run(
@@ -199,3 +199,10 @@ def momentum_sign(trial: Trial) -> Evidence:
         yield equal(f"beta = {momentum}, gamma = {step_size}", mean, mean.exact)
         plain = theory.pflug_mean(*STANDARD.pair, step_size / (1 - momentum))
         yield wrong(equal("SGD with step gamma / (1 - beta)", mean, plain))
+        small = 1e-4
+        law = Quadratic(*STANDARD.pair).stationary_law(small, momentum)
+        first = STANDARD.trace * (2 * momentum - 1) / (2 * (1 - momentum))
+        yield equal(
+            f"exact mean / gamma at {small}", law.exact["pflug_mean"]() / small, first, 1e-3
+        )
+    yield wrong(at_most(f"still negative at beta = {momentum}", mean, 0))
