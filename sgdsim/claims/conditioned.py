@@ -4,13 +4,18 @@ It has d = 2, R = sigma = 1 and an initial risk of 1. Its minimax risk after N s
 N times the risk is the ratio to it.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
+import jax
 import numpy as np
 
 from sgdsim.checks import Floats
 from sgdsim.problems import LeastSquares
 from sgdsim.studies.exact import exact_risk
+from sgdsim.theory import Recursion
+
+KAPPAS = (16, 32, 64, 128, 256)
 
 SETTING = (
     "One-hot features in two dimensions, with R = sigma = 1 and H = diag(1 - 1/kappa, 1/kappa). "
@@ -26,6 +31,23 @@ def conditioned(
     # Labels are off by exactly sigma, which meets the assumption of bounded noise.
     problem = LeastSquares(curvatures, features="one_hot", noise="rademacher")
     return problem, np.sqrt(2 * np.array(shares) / curvatures)
+
+
+def side_by_side(instances: Iterable[tuple[LeastSquares, Floats]]) -> Recursion:
+    """One recursion, whose second axis runs over the problems and their starts."""
+    recursions = [problem.risk_recursion(start) for problem, start in instances]
+    return jax.tree.map(lambda *leaves: np.stack(leaves, axis=1), *recursions)
+
+
+def staged_risks(recursion: Recursion, step_sizes: Floats) -> Floats:
+    """The final risks under a few constant stages, in closed form. No mode may feed another."""
+    begins = np.flatnonzero(np.diff(step_sizes, prepend=np.inf))
+    risks, lengths = recursion.start, np.diff(begins, append=len(step_sizes))
+    for size, length in zip(step_sizes[begins], lengths, strict=True):
+        kept = recursion.bias().step(1.0, size)
+        level = recursion.step(0.0, size) / (1 - kept)
+        risks = level + kept**length * (risks - level)
+    return risks.sum(axis=0)
 
 
 def ratios(kappa: float, schedule: Any, steps: int, **options: Any) -> dict[str, Floats]:

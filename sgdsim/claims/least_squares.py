@@ -8,7 +8,7 @@ import numpy as np
 from sgdsim import schedules, theory
 from sgdsim.claims.core import Evidence, Trial, claim
 from sgdsim.claims.rows import at_least, at_most, equal, wrong
-from sgdsim.claims.runs import CHAINS, final
+from sgdsim.claims.runs import final
 from sgdsim.problems import LeastSquares, Quadratic
 from sgdsim.results import estimates
 from sgdsim.studies.exact import exact_risk
@@ -17,6 +17,7 @@ from sgdsim.studies.stationary import stationary
 
 _CURVATURES, _NOISE_STD, _START = np.array([1.0, 0.25]), math.sqrt(0.5), (1.0, -2.0)
 _NOISE_COV = _NOISE_STD**2 * _CURVATURES
+_CHAINS = 40_000
 
 
 def _designs(batch_size: int = 1) -> dict[str, LeastSquares]:
@@ -34,7 +35,7 @@ def least_squares_risk(trial: Trial) -> Evidence:
     schedule = schedules.step_decay(0.3, steps)
     options: dict[str, Any] = {"steps": steps, "start": _START, "averages": "tail", "records": 1}
     for name, problem in _designs(batch_size).items():
-        chains = 2**17 if name == "Gaussian" else 2**15
+        chains = 2**17 if name == "Gaussian" else _CHAINS
         run = trial.run(simulate, problem, schedule, chains=chains, **options)
         last, tail = final(run), final(run, "tail_excess_risk")
         yield equal(f"{name}: last iterate", last, last.exact)
@@ -54,7 +55,7 @@ def least_squares_stationary(trial: Trial) -> Evidence:
     step_size = 0.2
     additive = {"excess_risk": theory.stationary_risk, "pflug_mean": theory.pflug_mean}
     for name, problem in _designs().items():
-        size = {"chains": 2 * CHAINS, "steps": 200}
+        size = {"chains": _CHAINS, "steps": 200}
         run = trial.run(stationary, problem, step_size, statistics=list(additive), **size)
         for statistic, formula in additive.items():
             found = run[statistic]

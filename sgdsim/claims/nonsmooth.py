@@ -11,17 +11,27 @@ from jax import Array
 from sgdsim import theory
 from sgdsim.checks import Floats
 from sgdsim.claims.core import Evidence, Trial, claim
-from sgdsim.claims.rows import at_least, combined, equal, slope, within_bound, wrong
-from sgdsim.claims.runs import counts, final, under
+from sgdsim.claims.rows import (
+    Value,
+    at_most,
+    combined,
+    equal,
+    slope,
+    strict,
+    trend,
+    within_bound,
+    wrong,
+)
+from sgdsim.claims.runs import CHAINS, counts, final, under
 from sgdsim.noise import Draw
 from sgdsim.problems import Custom, Projected
 from sgdsim.results import Estimate
 
-_HORIZONS = np.array([2**7, 2**10, 2**13])
+_HORIZONS = 2 ** np.arange(7, 15)
 _NOISE = 2.0
 _SETTING = (
-    f"Noise is uniform on [-{_NOISE:g}, {_NOISE:g}]. Each of n = "
-    f"{', '.join(map(str, _HORIZONS))} has a run of its own."
+    f"Noise is uniform on [-{_NOISE:g}, {_NOISE:g}]. Each power of two from n = {_HORIZONS[0]} to "
+    f"{_HORIZONS[-1]:,} has a run of its own."
 )
 _SWAPPED = (
     "The talk's table swaps its convex and strongly convex rows, and labels them smooth. The rates "
@@ -47,12 +57,14 @@ def _kinked(curvature: float) -> Custom:
 
 
 def _risks(
-    trial: Trial, curvature: float, low: float, power: float, scale: float = 1.0
+    trial: Trial, curvature: float, low: float, power: float, scale: float = 1.0, chains: int = 2048
 ) -> dict[str, list[Estimate]]:
     """Each estimate's risk at each horizon, on [low, 1] with the steps scale / n^power."""
     problem = Projected(_kinked(curvature), box=(low, 1))
-    options = {"averages": ("polyak", "tail"), "chains": 4096}
-    runs = [under(trial, problem, scale * counts(n) ** -power, **options) for n in _HORIZONS]
+    options = {"averages": ("polyak", "tail"), "chains": chains}
+    runs = [
+        under(trial, problem, scale * counts(n) ** -power, **options) for n in _HORIZONS.tolist()
+    ]
     names = {"last": "excess_risk", "polyak": "polyak_excess_risk", "tail": "tail_excess_risk"}
     return {short: [final(run, name) for run in runs] for short, name in names.items()}
 
@@ -70,17 +82,24 @@ def last_iterate_bounds(trial: Trial) -> Evidence:
         _HORIZONS, gradient_bound=_gradient_bound(1), strong_convexity=1
     )
     weak = theory.last_iterate_bound(_HORIZONS, gradient_bound=_gradient_bound(0), diameter=2)
-    for label, curvature, power, bounds in (
-        ("|x| + x^2/2", 1.0, 1, strong),
-        ("|x|", 0.0, 0.5, weak),
+    for label, curvature, power, bounds, share in (
+        ("|x| + x^2/2", 1.0, 1, strong, 0.003),
+        ("|x|", 0.0, 0.5, weak, 0.03),
     ):
-        risks = _risks(trial, curvature, -1, power)["last"]
-        yield within_bound(label, risks, bounds)
-        yield equal("its slope", slope(_HORIZONS, risks), -power, within=0.05)
-    stuck = _risks(trial, 1.0, -1, power=0, scale=0.5)["last"]
-    yield wrong(within_bound("constant step", stuck, strong))
-    yield wrong(equal("its slope is -1/2", slope(_HORIZONS, stuck), -0.5, within=0.05))
-    yield f"On [-1, 1], where the bounds are loose and no logarithm shows. {_SETTING}"
+        risks = _risks(trial, curvature, -1, power, chains=4096)["last"]
+        yield (largest := within_bound(label, risks, bounds))
+        yield strict(
+            at_most("so the bound is loose", Value(largest.estimate, largest.stderr), share)
+        )
+        yield strict(equal("its slope", slope(_HORIZONS, risks), -power, within=0.05))
+        stuck = _risks(trial, curvature, -1, power=0, scale=0.1)["last"]
+        yield wrong(equal("that slope at step 0.1", slope(_HORIZONS, stuck), -power, within=0.05))
+        constant = within_bound("step 0.1", stuck, bounds)
+        yield wrong(constant) if curvature else constant
+    yield (
+        "On [-1, 1], where no logarithm shows. The convex bound is so loose that a constant step "
+        f"meets it, and only the slope tells them apart. {_SETTING}"
+    )
 
 
 def _descend_staircase(steps: int) -> float:
@@ -119,14 +138,21 @@ def average_logarithm(trial: Trial) -> Evidence:
     """With bounded gradients, the uniform average has the rate 1 / sqrt(n) on a convex f, but only
     log n / (mu n) on a strongly convex one. Averaging the last half removes the logarithm.
     """
-    convex = _risks(trial, 0.0, 0, power=0.5)["polyak"]
-    yield equal("x: slope of the average", slope(_HORIZONS, convex), -0.5, within=0.05)
-    risks = _risks(trial, 1.0, 0, power=1)
-    yield equal("x + x^2/2: slope of the tail", slope(_HORIZONS, risks["tail"]), -1, within=0.05)
-    yield wrong(equal("of the average too", slope(_HORIZONS, risks["polyak"]), -1, within=0.05))
-    bend = combined(_HORIZONS * [1, -2, 1], risks["polyak"])
-    yield equal("average: curvature of n risk in log n", bend, 0, within=0.02)
-    rise = _HORIZONS * [-1, 0, 1] / math.log(_HORIZONS[-1] / _HORIZONS[0])
-    yield at_least("its growth per unit of log n", combined(rise, risks["polyak"]), 0.1)
-    yield wrong(at_least("the tail's grows too", combined(rise, risks["tail"]), 0.1))
-    yield f"On [0, 1], with the optimum at the left end. {_SETTING}"
+    convex = _risks(trial, 0.0, 0, power=0.5, chains=CHAINS)["polyak"]
+    yield strict(equal("x: slope of the average", slope(_HORIZONS, convex), -0.5, within=0.05))
+    risks = _risks(trial, 1.0, 0, power=1, chains=CHAINS)
+    tail, average = risks["tail"], risks["polyak"]
+    yield strict(equal("x + x^2/2: slope of the tail", slope(_HORIZONS, tail), -1, within=0.05))
+    yield wrong(equal("of the average too", slope(_HORIZONS, average), -1, within=0.05))
+    # There is no formula for the growth: 0.2 is from an independent simulation.
+    for half in (slice(4), slice(4, None)):
+        weights = trend(_HORIZONS[half]) * _HORIZONS[half]
+        label = f"growth of n risk in log n, to n = {_HORIZONS[half][-1]:,}"
+        yield strict(equal(label, combined(weights, average[half]), 0.2, within=0.04))
+        yield wrong(equal("the tail's too", combined(weights, tail[half]), 0.2, within=0.04))
+    first, last = (_HORIZONS[i] * average[i].value for i in (0, -1))
+    yield (
+        f"n risk goes from {first:.2f} to {last:.2f} for the average, and ends at "
+        f"{_HORIZONS[-1] * tail[-1].value:.2f} for the tail. On [0, 1], with the optimum at the "
+        f"left end. {_SETTING}"
+    )

@@ -43,17 +43,19 @@ def needell_bound(trial: Trial) -> Evidence:
     (1 - 2 gamma mu c)^n |theta_0 - theta*|^2 + gamma sigma^2 / (mu c).
     """
     generator, problems = np.random.default_rng(trial.seed()), 300
-    steps, truths, bounds = np.array([1, 2, 4, 10, 30, 80, 200]), [], []
+    steps, ratios = np.arange(1, 201), []
     for _ in range(problems):
         dim = generator.integers(1, 6)
         hessian, noise_cov = (root @ root.T for root in generator.normal(size=(2, dim, dim + 2)))
         start = generator.normal(size=dim) * 10 ** generator.uniform(-1, 1)
         known = _constants(hessian, noise_cov, start)
         size = generator.uniform(0.01, 0.99) / known["smoothness"]
-        phases = np.full(len(steps), size), np.diff(steps, prepend=0)
-        truths += list(theory.piecewise_distance(hessian, noise_cov, *phases, start=start))
-        bounds += list(theory.needell_bound(size, steps, **known))
-    yield within_bound(f"{problems} random quadratics", truths, bounds)
+        risks = theory.quadratic_recursion(hessian, noise_cov, start)
+        unit = risks.curvatures / 2  # a mode's risk per unit of its squared distance
+        distances = risks._replace(start=risks.start / unit, noise=risks.noise / unit)
+        truths = theory.risk_curves(distances, size, steps)["last"]
+        ratios.append(np.max(truths / theory.needell_bound(size, steps, **known)))
+    yield within_bound(f"{problems} random quadratics", ratios, np.ones(problems))
     size, length, origin = 0.25, 4, 10.0
     [truth] = theory.piecewise_distance(1.0, 1.0, [size], [length], start=origin)
     printed = (1 - 2 * size) ** length * origin**2 + size

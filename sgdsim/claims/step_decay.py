@@ -5,18 +5,24 @@ import itertools
 import math
 from typing import Any
 
-import jax
 import numpy as np
 
-from sgdsim import schedules, theory, tracing
-from sgdsim.claims.conditioned import SETTING, conditioned, ratios
+from sgdsim import schedules, theory
+from sgdsim.claims.conditioned import (
+    KAPPAS,
+    SETTING,
+    conditioned,
+    ratios,
+    side_by_side,
+    staged_risks,
+)
 from sgdsim.claims.core import Evidence, Trial, claim
-from sgdsim.claims.rows import at_most, equal, slope, within_bound, wrong
-from sgdsim.claims.runs import final, under
+from sgdsim.claims.rows import at_most, equal, slope, strict, within_bound, wrong
+from sgdsim.claims.runs import CHAINS, final, sizes_of, under
 from sgdsim.results.exact import Tuning
 from sgdsim.studies.tuning import tune
 
-_STEPS, _KAPPAS = 2**16, (16, 32, 64, 128, 256)
+_STEPS = 2**16
 _GRID: dict[str, Any] = {
     "first": 0.5 ** np.arange(11),
     "offset": [0, *2.0 ** np.arange(17)],
@@ -31,12 +37,11 @@ def _polynomial(first: float, offset: float, power: float) -> schedules.Schedule
 @functools.cache
 def _tuned(kappa: int, steps: int = _STEPS, shares: tuple[float, float] = (0.5, 0.5)) -> Tuning:
     problem, start = conditioned(kappa, shares)
-    with jax.numpy_rank_promotion("allow"):  # the grid's recursion broadcasts over its cells
-        return tune(problem, _polynomial, steps=steps, start=start, **_GRID)
+    return tune(problem, _polynomial, steps=steps, start=start, **_GRID)
 
 
-def _step_decay_ratio(kappa: int, steps: int = _STEPS, **options: Any) -> float:
-    return ratios(kappa, schedules.step_decay(1.0, steps), steps, **options)["excess_risk"][-1]
+def _step_decay_ratio(kappa: int, steps: int = _STEPS) -> float:
+    return ratios(kappa, schedules.step_decay(1.0, steps), steps)["excess_risk"][-1]
 
 
 @claim(
@@ -46,23 +51,22 @@ def _step_decay_ratio(kappa: int, steps: int = _STEPS, **options: Any) -> float:
 )
 def polynomial_decay(trial: Trial) -> Evidence:
     """However a, b and alpha in [1/2, 1] are tuned, the last iterate's risk under the steps
-    a / (b + t^alpha) grows in proportion to the condition number kappa. Under step decay it does
-    not grow at all.
+    a / (b + t^alpha) grows in proportion to the condition number kappa. Under step decay it is
+    flat.
     """
-    tuned = [_STEPS * _tuned(kappa).risk for kappa in _KAPPAS]
-    yield equal("best polynomial: slope in kappa", slope(_KAPPAS, tuned), 1, within=0.1)
-    floors = np.array(_KAPPAS) / 5
+    tuned = [_STEPS * _tuned(kappa).risk for kappa in KAPPAS]
+    yield equal("best polynomial: slope in kappa", slope(KAPPAS, tuned), 1, within=0.1)
+    floors = np.array(KAPPAS) / 5
     yield within_bound("kappa d sigma^2 / 10N over it", floors, tuned)
     yield wrong(within_bound("kappa d sigma^2 / N", 10 * floors, tuned))
-    flat = slope(_KAPPAS, [_step_decay_ratio(kappa) for kappa in _KAPPAS])
+    flat = slope(KAPPAS, [_step_decay_ratio(kappa) for kappa in KAPPAS])
     yield equal("step decay: slope in kappa", flat, 0, within=0.1)
     yield wrong(equal("step decay grows too", flat, 1, within=0.1))
-    ends = _KAPPAS[0], _KAPPAS[-1]
-    lucky = slope(ends, [_tuned(kappa, shares=(0.5, 0)).risk for kappa in ends])
+    lucky = slope(KAPPAS, [_tuned(kappa, shares=(0.5, 0)).risk for kappa in KAPPAS])
     yield wrong(equal("with no error in the flat direction", lucky, 1, within=0.1))
     cells = math.prod(map(len, _GRID.values()))
     yield (
-        f"Exact risks at N = {_STEPS:,}, for kappa = {ends[0]} to {ends[1]}, with the best of "
+        f"Exact risks at N = {_STEPS:,}, for kappa = {KAPPAS[0]} to {KAPPAS[-1]}, with the best of "
         f"{cells} schedules at each. {SETTING}"
     )
 
@@ -79,12 +83,12 @@ def decay_simulated(trial: Trial) -> Evidence:
             schedule = schedules.step_decay(1.0, steps)
             if order:
                 schedule = _polynomial(**_tuned(kappa, steps).best)
-            with tracing.precise():
-                sizes = np.asarray(jax.jit(schedule.rule)(np.arange(steps), **schedule.numbers))
             problem, start = conditioned(kappa)
-            risks.append(final(under(trial, problem, sizes, start=start)))
+            # The polynomial's exact slope, 0.96, is the nearer to an end of the tolerance.
+            sizes, chains = sizes_of(schedule, problem, steps), (3 if order else 1) * CHAINS
+            risks.append(final(under(trial, problem, sizes, start=start, chains=chains)))
             yield equal(f"{label}, kappa = {kappa}", risks[-1], risks[-1].exact)
-        yield equal("its slope in kappa", slope(kappas, risks), order, within=0.1)
+        yield strict(equal("its slope in kappa", slope(kappas, risks), order, within=0.1))
         yield wrong(equal(f"slope {1 - order}", slope(kappas, risks), 1 - order, within=0.1))
     yield f"N = {steps:,}. {SETTING}"
 
@@ -106,17 +110,23 @@ def step_decay_bound(trial: Trial) -> Evidence:
     is at most exp(-N / (kappa log N)) times the initial risk, plus log N d sigma^2 / N. The
     factor log N is attained.
     """
-    found, bounds = [], []
-    starts = (0.5, 0.5), (100, 0), (0, 100), (0, 0)
-    for kappa, steps, shares in itertools.product((2, 64, 4096), (16, 256, 4096, _STEPS), starts):
-        found.append(_step_decay_ratio(kappa, steps, start=conditioned(kappa, shares)[1]))
-        bounds.append(_bound(kappa, steps, sum(shares)))
+    horizons, starts = 2 ** np.arange(4, 21), ((0.5, 0.5), (100, 0), (0, 100), (0, 0))
+    cells = list(itertools.product([2**k for k in range(1, 13)], starts))
+    instances = [conditioned(*cell) for cell in cells]
+    recursion, found, bounds = side_by_side(instances), [], []
+    for steps in horizons.tolist():
+        sizes = sizes_of(schedules.step_decay(1.0, steps), instances[0][0], steps)
+        found += list(steps * staged_risks(recursion, sizes))
+        bounds += [_bound(kappa, steps, sum(shares)) for kappa, shares in cells]
     yield within_bound(f"{len(found)} settings", found, bounds)
-    kappa = _KAPPAS[-1]
-    constant = ratios(kappa, 1.0, _STEPS)["excess_risk"][-1]
-    for label, ratio in (("constant", constant), ("best polynomial", _STEPS * _tuned(kappa).risk)):
-        yield wrong(at_most(f"{label}, kappa = {kappa}", ratio, _bound(kappa, _STEPS)))
+    for kappa in KAPPAS[-2:]:
+        constant, tuned = ratios(kappa, 1.0, _STEPS)["excess_risk"][-1], _STEPS * _tuned(kappa).risk
+        for label, ratio in (("constant", constant), ("best polynomial", tuned)):
+            yield wrong(at_most(f"{label}, kappa = {kappa}", ratio, _bound(kappa, _STEPS)))
     growth = (_step_decay_ratio(64, 2**20) - _step_decay_ratio(64, 2**18)) / math.log(4)
     yield equal("ratio to minimax: growth in log N", growth, 1 / (8 * math.log(2) ** 2), 0.01)
     yield wrong(equal("no logarithm", growth, 0, within=0.01))
-    yield f"Exact risks, for kappa = 2 to 4,096, N = 16 to {_STEPS:,} and four starts. {SETTING}"
+    yield (
+        "Exact risks from four starts, at every power of two for kappa = 2 to 4,096 and N = 16 to "
+        f"{horizons[-1]:,}. {SETTING}"
+    )

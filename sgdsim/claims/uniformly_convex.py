@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from sgdsim import theory
 from sgdsim.claims.core import Evidence, Trial, claim
-from sgdsim.claims.rows import Value, combined, entries, equal, slope, within_bound, wrong
-from sgdsim.claims.runs import counts, final, under
-from sgdsim.problems import Projected, UniformlyConvex
+from sgdsim.claims.rows import Value, combined, entries, equal, slope, strict, within_bound, wrong
+from sgdsim.claims.runs import CHAINS, counts, final, under
+from sgdsim.problems import Problem, Projected, UniformlyConvex
 from sgdsim.results import Simulation
 
 _EXPONENT, _WALL, _WITHIN = 2.5, 2.0, 0.035
@@ -21,11 +21,13 @@ def on_power(
     step_sizes: ArrayLike,
     exponent: float = _EXPONENT,
     start: float = 1.0,
-    wall: float = _WALL,
+    wall: float | None = _WALL,
     **options: Any,
 ) -> Simulation:
-    """A run in one dimension, with unit noise, between walls that keep the gradients bounded."""
-    problem = Projected(UniformlyConvex(1, exponent), box=(-wall, wall))
+    """A run in one dimension, with unit noise. Walls keep the gradients bounded."""
+    problem: Problem = UniformlyConvex(1, exponent)
+    if wall is not None:
+        problem = Projected(problem, box=(-wall, wall))
     # The optimum is 0, so float32 loses nothing, and its powers are much the faster.
     return under(trial, problem, step_sizes, start=[start], precision="float32", **options)
 
@@ -53,7 +55,7 @@ def uniformly_convex_bound(trial: Trial) -> Evidence:
     most C (gamma n)^(-1/tau) + G^2 gamma log n.
     """
     squared_gradient = _WALL ** (2 * _EXPONENT - 2) + 1
-    records = np.geomspace(2, 3000, 16).round().astype(int).tolist()
+    records = list(range(2, 3001))
     for size in (0.1, 0.01):
         run = on_power(trial, np.full(records[-1], size), start=_WALL, records=records, chains=2048)
         risks = entries(run["excess_risk"])
@@ -71,16 +73,20 @@ def uniformly_convex_horizon(trial: Trial) -> Evidence:
     """
     horizons = (2**7, 2**12)
 
-    def order(exponent: float, power: float, **options: Any) -> Value:
-        runs = (on_power(trial, np.full(n, 3 * n**-power), exponent, **options) for n in horizons)
+    def order(exponent: float, power: float, chains: int) -> Value:
+        # The short run is cheap, so it gets more chains.
+        runs = (
+            on_power(trial, np.full(n, 3 * n**-power), exponent, chains=share * chains)
+            for n, share in zip(horizons, (5, 1), strict=True)
+        )
         return slope(horizons, [final(run) for run in runs])
 
     for exponent in (_EXPONENT, 4.0):
         rate = theory.uniformly_convex_rate(exponent)
-        found = order(exponent, rate)
-        yield equal(f"slope, rho = {exponent:g}", found, -rate, within=_WITHIN)
+        found = order(exponent, rate, chains=3 * CHAINS)
+        yield strict(equal(f"slope, rho = {exponent:g}", found, -rate, within=_WITHIN))
         yield wrong(equal("the strongly convex rate", found, -1, within=_WITHIN))
-    found, rate = order(_EXPONENT, 0.5, chains=4096), theory.uniformly_convex_rate(_EXPONENT)
+    found, rate = order(_EXPONENT, 0.5, chains=2048), theory.uniformly_convex_rate(_EXPONENT)
     yield wrong(equal(f"gamma ~ N^(-1/2), rho = {_EXPONENT}", found, -rate, within=_WITHIN))
     yield f"N = {horizons[0]} and {horizons[1]:,}. {_SETTING}"
 
@@ -94,17 +100,25 @@ def uniformly_convex_oracle(trial: Trial) -> Evidence:
     """On f = |theta|^rho / rho, halving the step size whenever the bias falls to the variance gives
     the rate n^(-1/(1 + tau)), with no horizon. The steps 1/n and 1/sqrt(n) are slower.
     """
-    phases = theory.uniformly_convex_phases(0.25, 9, exponent=_EXPONENT, noise_variance=1)
-    sizes, ends = np.repeat(phases.step_sizes, phases.lengths.astype(int)), phases.ends[3:]
+    phases = theory.uniformly_convex_phases(0.25, 12, exponent=_EXPONENT, noise_variance=1)
+    sizes, ends = np.repeat(phases.step_sizes, phases.lengths.astype(int)), phases.ends[-8:]
     rate = theory.uniformly_convex_rate(_EXPONENT)
+
+    def risks_under(sizes: ArrayLike, chains: int) -> list[Value]:
+        run = on_power(trial, sizes, wall=None, records=ends, chains=chains)
+        return entries(run["excess_risk"])
+
     # A phase lasts several mixing times, so the errors at the phases' ends are independent.
-    risks = entries(on_power(trial, sizes, records=ends)["excess_risk"])
-    yield equal("slope at the restarts", slope(ends, risks), -rate, within=_WITHIN)
+    risks = risks_under(sizes, chains=3072)
+    yield strict(equal("slope at the restarts", slope(ends, risks), -rate, within=_WITHIN))
     yield wrong(equal("the strongly convex rate", slope(ends, risks), -1, within=_WITHIN))
-    floor = theory.uniformly_convex_floor(_EXPONENT, phases.step_sizes[-1], 1)
-    yield equal("E f over its stationary value", combined([1 / floor], risks[-1:]), 1, within=0.05)
-    horizons = (2**7, 2**12)
+    floors = [theory.uniformly_convex_floor(_EXPONENT, size, 1) for size in phases.step_sizes[-8:]]
+    level = combined(1 / np.array(floors) / len(floors), risks)
+    yield strict(equal("E f over gamma / (2 rho), on average", level, 1, within=0.1))
     for label, power in (("gamma = 1 / sqrt(n)", 0.5), ("gamma = 1 / n", 1)):
-        risks_there = [final(on_power(trial, counts(n) ** -power)) for n in horizons]
-        yield wrong(equal(label, slope(horizons, risks_there), -rate, within=_WITHIN))
-    yield f"rho = {_EXPONENT}. {_SETTING} The tolerance also admits -0.8."
+        slower = risks_under(counts(len(sizes)) ** -power, chains=1536)
+        yield wrong(equal(label, slope(ends, slower), -rate, within=_WITHIN))
+    yield (
+        f"rho = {_EXPONENT}, in one dimension with unit Gaussian noise. Fits are over the last 8 "
+        f"of 12 phases, which take {len(sizes):,} steps. The tolerance also admits -0.8."
+    )

@@ -5,10 +5,33 @@ import itertools
 import numpy as np
 import pytest
 
-from sgdsim import theory
+from sgdsim import schedules, theory
+from sgdsim.claims import anytime
+from sgdsim.claims.conditioned import conditioned, ratios, side_by_side, staged_risks
+from sgdsim.claims.core import Trial
 from sgdsim.claims.matrices import STANDARD
+from sgdsim.claims.runs import sizes_of
 from sgdsim.theory.least_squares import least_squares_conditional_pflug_mean
 from sgdsim.theory.pflug import gradient_autocovariance
+
+
+@pytest.mark.parametrize("steps", [16, 1000, 2**20])
+def test_constant_stages_in_closed_form_match_the_recursion(steps):
+    kappas, schedule = (2, 64, 4096), schedules.step_decay(1.0, steps)
+    sizes = sizes_of(schedule, conditioned(2)[0], steps)
+    found = steps * staged_risks(side_by_side(map(conditioned, kappas)), sizes)
+    expected = [ratios(kappa, schedule, steps)["excess_risk"][-1] for kappa in kappas]
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
+def test_anytime_families_match_an_independent_computation():
+    found = anytime.best_of_families(Trial("", 0, STANDARD, False))
+    expected = [
+        [3.49, 6.50, 12.66, 25.35, 51.71],
+        [8.87, 16.35, 32.38, 64.42, 128.5],
+        [4.43, 8.57, 16.97, 34.04, 68.94],
+    ]
+    np.testing.assert_allclose([*found.values()], expected, rtol=2e-3)
 
 
 def test_gradient_autocovariance_follows_its_recursion():
