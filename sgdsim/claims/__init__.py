@@ -27,6 +27,7 @@ for _module in (
     "least_squares",
     "step_decay",
     "anytime",
+    "algorithms",
 ):
     importlib.import_module(f"{__name__}.{_module}")
 

@@ -2,11 +2,12 @@
 
 import functools
 import json
+import math
 
 import pytest
 
 from sgdsim import claims
-from sgdsim.claims.rows import MARGIN
+from sgdsim.claims.rows import MARGIN, TOLERANCE
 from sgdsim.engine import compiled, methods
 from sgdsim.noise import Block
 
@@ -23,6 +24,46 @@ def test_claim_passes_with_its_controls_far_away(name):
     verdict = verdict_of(name)
     assert verdict.passed and verdict.control_rejected, verdict
     assert all(row.miss >= MARGIN for row in verdict.rows if row.control), verdict
+
+
+# Their tolerances stand for a known error of the prediction, and are not tolerances on a rate.
+APPROXIMATE = {"multiplicative-noise", "pflug-cuts-too-often"}
+
+
+@each_claim
+def test_a_simulated_rate_lies_well_inside_its_tolerance(name):
+    for row in verdict_of(name).rows:
+        if row.control or not row.stderr:
+            continue
+        if row.strict or (0 < row.high - row.low < math.inf and name not in APPROXIMATE):
+            assert row.strict or name == "distance-tracks-oracle", row
+            room = min(row.estimate - row.low, row.high - row.estimate)
+            assert room >= TOLERANCE * row.stderr, row
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "value", "stderr"),
+    [
+        ("pflug-mean", "raw", -0.69759, 0.005),
+        ("stationary-covariance", "entry [0, 1]", -0.76357, 0.0031),
+        ("pflug-variance", "Gaussian", 4.6653, 0.03),
+        ("pflug-variance", "Rademacher", 3.6528, 0.012),
+        ("restart-mean", "E S_20", 0.011914, 0.0009),
+        ("restart-variance", "Var", 0.15644, 0.00061),
+        ("sign-probability", "P(S_100", 0.59945, 0.0011),
+        ("skewed-noise", "P(S_1", 0.46509, 0.0005),
+        ("distance-mean", "E |", 0.52167, 0.00141),
+        ("momentum-sign", "beta = 0.9", 0.44398, 0.0013),
+        ("least-squares-risk", "Gaussian: last", 1.6432e-3, 8e-6),
+        ("least-squares-stationary", "Gaussian: excess", 0.044574, 6e-5),
+        ("minimax-risk", "d = 5", 0.056818, 3e-4),
+        ("logistic-pflug-mean", "estimate", -0.0172394, 2e-5),
+    ],
+)
+def test_runs_keep_their_settings_and_precision(name, label, value, stderr):
+    row = next(row for row in verdict_of(name).rows if row.label.startswith(label))
+    assert row.predicted == pytest.approx(value, rel=5e-5)
+    assert row.stderr <= stderr
 
 
 @each_claim
