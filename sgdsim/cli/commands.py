@@ -53,6 +53,13 @@ COMMANDS = (
         "Simulate a grid of step sizes, momenta and batch sizes.",
         "--problem logistic --step-size 0.01,0.1,1 --batch-size 1,8",
     ),
+    Command(
+        "compare",
+        config.CompareConfig,
+        "sgdsim.cli.compare:compare",
+        "Score step-size rules at equal cost, on the same samples.",
+        "--problem logistic --rules pflug,distance,path-ratio,step-decay",
+    ),
 )
 
 

@@ -7,6 +7,7 @@ setting which would be ignored can be refused.
 from sgdsim.config.optimizer import OptimizerConfig, ScheduleConfig
 from sgdsim.config.problem import ProblemConfig, RegionConfig
 from sgdsim.config.studies import (
+    CompareConfig,
     CurvesConfig,
     OutputConfig,
     RestartConfig,
@@ -19,6 +20,7 @@ from sgdsim.config.studies import (
 )
 
 __all__ = [
+    "CompareConfig",
     "CurvesConfig",
     "OptimizerConfig",
     "OutputConfig",

@@ -130,3 +130,30 @@ class SweepConfig(CurvesConfig):
     """Momentum coefficients, such as 0,0.5,0.9."""
     batch_size: tuple[int, ...] | None = None
     """Batch sizes, such as 1,4,16."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareConfig(StudyConfig):
+    """The settings of `sgdsim.compare`."""
+
+    chains: int = 32
+    steps: int = 100_000
+    """The gradient evaluations that each chain may spend."""
+    rules: tuple[str, ...] | None = None
+    """Names such as pflug,distance,path-ratio,step-decay, or file.py:name; by default 14 rules."""
+    suite: str | None = None
+    """In place of one problem: standard, tuning or held-out."""
+    step_size: float | None = None
+    """The first step size; by default a stable one for the problem."""
+    momentum: float = 0.0
+    """The heavy-ball coefficient."""
+    batch_size: int | None = None
+    """How many samples a gradient averages; 1 by default."""
+    horizons: tuple[int, ...] | None = None
+    """Earlier counts at which to score too; by default a hundredth and a tenth of the steps."""
+    baseline: str | None = None
+    """The rule that ratios divide by; step-decay if it runs, or else the first."""
+    tail_fraction: float = 0.5
+    """The share of the steps that the tail average covers."""
+    skip_false_alarms: bool = False
+    """Do not run the rules on a random walk, which saves a compilation."""

@@ -68,6 +68,7 @@ def _decaying(steps: Any, initial: Any, offset: Any, power: Any) -> Callable[[An
     """A family that holds constant steps, linear decay and 1 / n, and their products."""
 
     def schedule(count: Any) -> Array:
+        count = count.astype(float)
         # It stops short of 0, where a step's logarithm would have no gradient to move it by.
         return initial / (1 + count / (offset * steps)) * (1 - 0.97 * count / steps) ** power
 
