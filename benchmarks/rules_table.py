@@ -1,7 +1,7 @@
 """Eight step-size rules on four problems, against values from an independent implementation.
 
-    python benchmarks/rules_table.py [PROBLEM ...]    the table; exits 1 if a cell is off by 4 SE
-    python benchmarks/rules_table.py --time           the cost of eight rules on least squares
+    python -m benchmarks.rules_table [PROBLEM ...]    the table; exits 1 if a cell is off by 4 SE
+    python -m benchmarks.rules_table --time           the cost of eight rules on least squares
 
 A cell is the excess risk times 1e6 after a million gradient evaluations, in the mean over 32
 chains. The set-ups are reconstructed, and the reference values come from a Numba program.

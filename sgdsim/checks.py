@@ -108,7 +108,8 @@ def matrix(name: str, value: ArrayLike, dim: int | None = None) -> Floats:
     if result.ndim == 2 and np.count_nonzero(result) == np.count_nonzero(np.diag(result)):
         result = np.diag(result).copy()
     if result.ndim == 2:
-        result = _symmetric(name, result)
+        single = getattr(value, "dtype", None) == np.float32
+        result = _unrounded(_symmetric(name, result), single)
     eigenvalues = spectrum(result)
     if eigenvalues.min() < 0:
         raise InputError(
@@ -137,3 +138,19 @@ def _symmetric(name: str, square: Floats) -> Floats:
             f"[{j}, {i}] is {square[j, i]:g}. Mend the entry, or pass (M + M.T) / 2."
         )
     return (square + square.T) / 2
+
+
+def _unrounded(symmetric: Floats, single: bool) -> Floats:
+    """A matrix that was singular before it was rounded to float32 or to six digits, restored."""
+    scale = np.sqrt(np.abs(np.diag(symmetric)))
+    scales = np.outer(*[np.where(scale > 0, scale, 1.0)] * 2)
+    correlations = symmetric / scales
+    eigenvalues = np.linalg.eigvalsh(correlations)
+    noise = math.sqrt(len(symmetric)) * np.finfo(np.float32).eps
+    # Only float32 tells that a tiny positive eigenvalue is rounding too.
+    ceiling, floor = noise * single, -100 * noise
+    if not floor < eigenvalues[0] < ceiling or (not single and spectrum(symmetric)[0] >= 0):
+        return symmetric
+    eigenvalues, vectors = np.linalg.eigh(correlations)
+    restored = (vectors * np.where(eigenvalues > ceiling, eigenvalues, 0)) @ vectors.T * scales
+    return (restored + restored.T) / 2

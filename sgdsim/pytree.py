@@ -90,6 +90,14 @@ def cast_like(tree: Tree, model: Tree) -> Tree:
     )
 
 
+def floats_as(tree: Tree, dtype: Any) -> Tree:
+    """A pytree of JAX arrays, with its floats in one type."""
+    arrays = jax.tree.map(lambda leaf: leaf if is_key(leaf) else jnp.asarray(leaf), tree)
+    return jax.tree.map(
+        lambda a: a.astype(dtype) if jnp.issubdtype(a.dtype, jnp.floating) else a, arrays
+    )
+
+
 def is_key(leaf: Any) -> bool:
     """Whether a leaf is a typed JAX random key."""
     return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from sgdsim import pytree
 from sgdsim.errors import InputError
@@ -71,7 +72,23 @@ class Code(Generic[T]):
         return hash(self._digest)
 
     def __repr__(self) -> str:
-        return getattr(self.value, "__name__", type(self.value).__name__)
+        return self._digest.hex()[:12]
+
+
+class Snapshot:
+    """A function as it is now, on arguments of fixed shapes, whatever its globals become."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        program, self.output = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(
+            *arguments
+        )
+        constants = [np.array(c) if isinstance(c, np.ndarray) else c for c in program.consts]
+        self._program = ClosedJaxpr(program.jaxpr, constants)
+
+    def __call__(self, *arguments: Any) -> Any:
+        leaves = pytree.cast_like(jax.tree.leaves(arguments), list(self._program.in_avals))
+        outputs = jaxpr_as_fun(self._program)(*leaves)
+        return jax.tree.unflatten(jax.tree.structure(self.output), outputs)
 
 
 def is_smooth(program: Any) -> bool:

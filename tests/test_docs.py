@@ -14,12 +14,13 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
+def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "example"})
+        exec(compile("\n".join(examples(page)), page.name, "exec"), names)
     pyplot.close("all")
-    assert capsys.readouterr().out
+    assert "sgdsim" in names
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -108,7 +108,7 @@ def compare(
             key: estimates.stack([part[key] for part in parts], [*settings], *shape_and_dims)
             for key in found
         }
-        means, summaries = scores.of_suite(found, outcomes, [*chosen], baseline)
+        means, summaries = scores.of_suite(outcomes, [*chosen], baseline)
         found |= means
         arrays |= summaries | {"problem": Labelled(("problem",), np.array([*settings]))}
     described = {
@@ -154,7 +154,7 @@ def _tasks(problem: Any, step_size: Any, start: Any) -> dict[str, tuple[Any, Any
 
 def _horizons(horizons: Sequence[int] | None, steps: int) -> NDArray[np.int64]:
     given = [max(steps // 100, 1), max(steps // 10, 1)] if horizons is None else np.ravel(horizons)
-    chosen = {steps, *(checks.count("each of horizons", n, at_most=steps) for n in given)}
+    chosen = {steps, *(checks.count("horizons", n, at_most=steps) for n in given)}
     checks.count("the number of horizons, with the last step,", len(chosen), at_most=MAX_HORIZONS)
     return np.array(sorted(chosen), np.int64)
 

@@ -21,7 +21,7 @@ from sgdsim.engine.statistics import Statistic, Step, View
 from sgdsim.errors import InputError
 from sgdsim.pytree import Tree
 from sgdsim.results import Estimate
-from sgdsim.studies import averages, common, recording
+from sgdsim.studies import averages, common, recording, validity
 
 MAX_HORIZONS = 63
 SCORES = ("last", "tail")
@@ -102,7 +102,7 @@ class Match:
         diverged |= ~(values["last"] <= _BLOW_UP * (first or np.inf))
         lowest = 0.0 if self.setting.problem.risk_name == "excess_risk" else -np.inf
         risks = {
-            score: common.valid_mean(
+            score: validity.valid_mean(
                 risk, 4, self._moments(sizes, risk.max() <= first), diverged.sum(axis=-1), lowest
             )
             for score, risk in values.items()

@@ -63,20 +63,21 @@ def _of_rule(own: Outcome, base: Outcome | None, false_cuts: Floats | None) -> d
 
 
 def of_suite(
-    found: Mapping[str, Estimate], matches: Sequence[Outcomes], rules: Sequence[str], baseline: str
+    matches: Sequence[Outcomes], rules: Sequence[str], baseline: str
 ) -> tuple[dict[str, Estimate], dict[str, Labelled]]:
     """Each rule's geometric mean, median and worst ratio, over the problems on which it ran.
 
     The interval of the geometric mean takes the problems for a sample, so it covers their spread
-    as well as the noise of the chains. A missing ratio counts as the largest, and voids the mean.
+    as well as the noise of the chains. So it also takes the ratios that have no error bar of their
+    own. A rule that diverged has no ratio, which counts as the largest and voids the mean.
     """
     means, arrays = {}, {}
     for score in SCORES:
-        ratios, cells, medians, worsts, places = found[f"{score}_ratio"].value, [], [], [], []
-        for i, rule in enumerate(rules):
+        cells, medians, worsts, places = [], [], [], []
+        for rule in rules:
             ran = np.flatnonzero([rule in each and baseline in each for each in matches])
             ran = ran if ran.size else np.arange(len(matches))
-            own = ratios[ran, i].T
+            own = np.transpose([_ratio(matches[k], rule, baseline, score) for k in ran])
             mean = _geometric_mean(own)
             cells.append(mean.withheld("Some problem has no ratio.", np.isnan(own).any(axis=-1)))
             medians.append(np.median(np.where(np.isnan(own), np.inf, own), axis=-1))
@@ -86,6 +87,17 @@ def of_suite(
         for name, rows in (("median", medians), ("worst", worsts), ("worst_problem", places)):
             arrays[f"{score}_{name}"] = Labelled(("rule", "horizon"), np.array(rows))
     return means, arrays
+
+
+@np.errstate(invalid="ignore", divide="ignore", over="ignore")
+def _ratio(outcomes: Outcomes, rule: str, baseline: str, score: str) -> Floats:
+    """The ratio of the mean risks at each horizon, or NaN where there is none."""
+    if rule not in outcomes or baseline not in outcomes:
+        return np.full(len(next(iter(outcomes.values())).diverged), np.nan)
+    own, base = outcomes[rule], outcomes[baseline]
+    top, bottom = own.values[score].mean(axis=-1), base.values[score].mean(axis=-1)
+    sound = (top > 0) & (bottom > 0) & ~(own.diverged | base.diverged).any(axis=-1)
+    return np.where(sound, top / bottom, np.nan)
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -50,7 +50,8 @@ class Mean(NamedTuple):
         # Whole degrees of freedom give a finite series. JAX's betainc is a loop that is slow to
         # compile, and in 0.10 fails under shard_map.
         freedom = self.batches - 1
-        angle = jnp.arctan(jnp.abs(self.t(deviation)) / jnp.sqrt(freedom))
+        # Not arctan(t / sqrt(freedom)), which would keep a whole kernel off the widest vectors.
+        angle = jnp.arccos(jnp.sqrt(freedom / (freedom + self.t(deviation) ** 2)))
         powers = jnp.arange(_SLOTS, dtype=angle.dtype)
         terms = _SERIES.astype(angle.dtype) * jnp.abs(jnp.cos(angle)) ** powers
         used = (powers < freedom) & (powers % 2 == freedom % 2)

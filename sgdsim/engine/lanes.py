@@ -132,12 +132,23 @@ def _apply(equation: Any, inputs: list[_Value], width: int) -> list[_Value]:
         arrays = [lax.reshape(first, shape)]
     elif name == "transpose":
         arrays = [lax.transpose(first, (*params["permutation"], len(shape) - 1))]
+    elif name == "dynamic_slice" and not any(value.varies for value in inputs[1:]):
+        arrays = [lax.dynamic_slice(first, _starts(inputs[1:]), shape)]
+    elif name == "dynamic_update_slice" and not any(value.varies for value in inputs[2:]):
+        whole, part = (_wide(value, width) for value in inputs[:2])
+        arrays = [lax.dynamic_update_slice(whole, part, _starts(inputs[2:]))]
     elif name in ("concatenate", "split"):
         arrays = bind(*(_wide(value, width) for value in inputs))
     else:
         axes = [-1 if value.varies else None for value in inputs]
         arrays = jax.vmap(bind, axes, -1)(*(value.array for value in inputs))
     return [_Value(array, True) for array in arrays]
+
+
+def _starts(indices: list[_Value]) -> list[Any]:
+    """Where a slice starts, with 0 for the axis of chains."""
+    starts = [jnp.asarray(index.array) for index in indices]
+    return [*starts, jnp.zeros_like(starts[0]) if starts else 0]
 
 
 def _wide(value: _Value, width: int, shape: tuple[int, ...] | None = None) -> Any:

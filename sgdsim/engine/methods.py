@@ -110,6 +110,8 @@ class Optax(Method):
         try:
             return optimizer.update(gradient, state, theta, value=value)
         except TypeError as error:
+            if "unexpected keyword argument 'value'" in str(error):
+                return optimizer.update(gradient, state, theta)
             if "value_fn" not in str(error):
                 raise
             raise InputError(

@@ -1,6 +1,7 @@
 """What a statistic is: an initial memory, an update and a read-out, for one chain."""
 
 import math
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -48,9 +49,13 @@ class Statistic(Frozen):
     """
 
     moment: ClassVar[int | None] = None
-    """The moment of the iterates that an error bar needs, or None to judge it from the data."""
+    """The moment of the iterates that an error bar needs; 0 for none, None if unknown."""
     lowest: ClassVar[float] = -math.inf
     """No interval reaches below this."""
+
+    def moment_needed(self, has_moment: Callable[[int], bool | None]) -> int | None:
+        """`moment`, unless working it out is costly and depends on which moments there are."""
+        return self.moment
 
     def init(self, view: View) -> Tree:
         """The memory of a chain at its start."""

@@ -87,14 +87,16 @@ class Draw:
     def batch(self, sampler: Callable[["Draw"], Any], size: int) -> Any:
         """``size`` independent results of ``sampler(draw)``, stacked on a new first axis."""
         layout, _ = layout_of(sampler, self.dtype)
-        values = Values(
-            self._take("normals", (size, layout.normals), jnp.float32),
-            self.bits((size, layout.words)),
-            self.shuffled(layout.epoch, (size, layout.shuffled)).astype(jnp.uint32)
-            if layout.shuffled
-            else jnp.zeros((size, 0), jnp.uint32),
-        )
-        return jax.vmap(lambda row: sampler(Draw(row, self.dtype)))(values)
+        rows = self.values(layout, (size,))
+        return jax.vmap(lambda row: sampler(Draw(row, self.dtype)))(rows)
+
+    def values(self, layout: Layout, shape: tuple[int, ...] = ()) -> Values:
+        """Raw values for a sampler of that layout, with ``shape`` in front."""
+        rows = jnp.zeros((*shape, 0), jnp.uint32)
+        if layout.shuffled:
+            rows = self.shuffled(layout.epoch, (*shape, layout.shuffled)).astype(jnp.uint32)
+        normals = self._take("normals", (*shape, layout.normals), jnp.float32)
+        return Values(normals, self.bits((*shape, layout.words)), rows)
 
     def _take(self, kind: str, shape: Shape, dtype: Any) -> Array:
         sizes = shape if isinstance(shape, tuple | list) else (shape,)

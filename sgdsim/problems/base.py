@@ -94,6 +94,17 @@ class Problem(Frozen):
         """What is known of constant-step SGD. It refuses a step size known to be unstable."""
         return StationaryLaw()
 
+    def moments_at(self, step_size: float, momentum: float) -> Callable[[int], bool | None]:
+        """`StationaryLaw.has_moment`, for the risk of a problem that may have flat directions."""
+        if self.has_stationary_law:
+            return self.stationary_law(step_size, momentum).has_moment
+        return self.has_moment
+
+    @property
+    def period(self) -> int:
+        """The steps after which reshuffled epochs are in phase again; 1 for independent samples."""
+        return 1
+
     def restart_formulas(self, step_size: float, previous_step_size: float, steps: int) -> Formulas:
         """The exact values of a restart, where there are any."""
         return {}

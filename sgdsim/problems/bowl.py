@@ -1,6 +1,6 @@
 """What quadratics and least squares share: the risk (theta - theta*)' H (theta - theta*) / 2."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +20,12 @@ def times(matrix: Floats | Array, vector: Array) -> Array:
     if matrix.shape[-1] <= 8:  # cheaper than a call to a matrix library
         return jnp.sum(matrix * vector[..., None, :], axis=-1)
     return jnp.tensordot(matrix.reshape(matrix.shape[-2:]), vector, (1, -1)).T
+
+
+def curvature_of(name: str, matrix: ArrayLike, *others: Any) -> Floats:
+    """A user's matrix. One number is a multiple of I, as large as the other arguments."""
+    sized = [len(list(other)) for other in others if np.iterable(other)]
+    return checks.matrix(name, matrix, sized[0] if sized and not np.iterable(matrix) else None)
 
 
 def optimum_of(optimum: ArrayLike | None, dim: int) -> Floats:

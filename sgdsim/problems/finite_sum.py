@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -155,6 +156,11 @@ class FiniteSum(LinearModel):
     def knows(self, method: str) -> bool:
         dependent = self.sampling == "reshuffle" and method == "full_gradient"
         return super().knows(method) and not dependent
+
+    @property
+    def period(self) -> int:
+        rows = len(self.labels) if self.sampling == "reshuffle" else 1
+        return rows // math.gcd(rows, self.batch_size)
 
     def is_cheap(self, method: str) -> bool:
         rows = len(self.labels if self._factor is None else self._factor)

@@ -1,5 +1,6 @@
 """Streaming least squares."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from sgdsim.checks import Floats
 from sgdsim.errors import InputError
 from sgdsim.noise import Draw, Law, bits
 from sgdsim.problems.base import StationaryLaw
-from sgdsim.problems.bowl import Bowl, optimum_of, times
+from sgdsim.problems.bowl import Bowl, curvature_of, optimum_of, times
 from sgdsim.pytree import static
 
 
@@ -52,7 +53,7 @@ class LeastSquares(Bowl):
         noise: str = "gaussian",
         degrees_of_freedom: float | None = None,
     ) -> None:
-        hessian = checks.matrix("feature_cov", feature_cov)
+        hessian = curvature_of("feature_cov", feature_cov, optimum)
         if checks.choice("features", features, ("gaussian", "one_hot")) == "one_hot":
             factor, edges = _one_hot(hessian, feature_norms)
         elif feature_norms is None:
@@ -97,10 +98,34 @@ class LeastSquares(Bowl):
 
     @property
     def suggested_step_size(self) -> float:
-        """1 / (2 R^2), with R^2 = Tr H, or the largest squared length of a one-hot feature."""
-        norms = self.feature_norms
-        size = checks.spectrum(self.hessian).sum() if norms is None else norms.max() ** 2
-        return 0.5 / float(size or 1.0)
+        """1 / (2 R^2), with R^2 = Tr H, or the largest squared length of a one-hot feature.
+
+        In a few dimensions it is less, so that the eighth moment and all error bars are finite.
+        """
+        curvatures, norms = self._curved()
+        if not curvatures.size:
+            return 0.5
+        size = 0.5 / float(curvatures.sum() if norms is None else norms.max() ** 2)
+        while not theory.least_squares_has_moment(curvatures, size, 8, feature_norms=norms):
+            size *= 0.8
+        return size
+
+    def moments_at(self, step_size: float, momentum: float) -> Callable[[int], bool | None]:
+        curvatures, norms = self._curved()
+        if not curvatures.size:
+            return self.has_moment
+        design: dict[str, Any] = {"batch_size": self.batch_size, "feature_norms": norms}
+        design["momentum"] = momentum
+        theory.least_squares_noise_cov(curvatures, 1.0, step_size, **design)  # refuses if unstable
+        return lambda order: (
+            self.noise.has_moment(order)
+            and theory.least_squares_has_moment(curvatures, step_size, order, **design)
+        )
+
+    def _curved(self) -> tuple[Floats, Floats | None]:
+        """The eigenvalues and one-hot lengths of the directions that features reach."""
+        curvatures, norms = checks.spectrum(self.hessian), self.feature_norms
+        return curvatures[curvatures > 0], None if norms is None else norms[curvatures > 0]
 
     def has_moment(self, order: int) -> bool | None:
         return self.noise.has_moment(order) and None
@@ -115,17 +140,12 @@ class LeastSquares(Bowl):
         noise_cov = theory.least_squares_noise_cov(hessian, self.noise_std, step_size, **design)
         limit = theory.least_squares_max_step_size(hessian, **design)
 
-        def has_moment(order: int) -> bool | None:
-            return self.noise.has_moment(order) and theory.least_squares_has_moment(
-                hessian, step_size, order, **design
-            )
-
         exact = self._second_moments(noise_cov, step_size, momentum)
         return StationaryLaw(
             mixing_time=theory.least_squares_mixing_time(hessian, step_size, **design),
             spread=self._spread(exact),
             exact=exact,
-            has_moment=has_moment,
+            has_moment=self.moments_at(step_size, momentum),
             fits_float32=self._fits_float32(noise_cov, step_size, momentum, limit),
         )
 

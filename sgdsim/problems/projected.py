@@ -119,6 +119,10 @@ class Projected(Problem):
         return pytree.unravel(self.region.nearest(np, pytree.flat(free)), free)
 
     @property
+    def period(self) -> int:
+        return self.problem.period
+
+    @property
     def dim(self) -> int:
         return self.problem.dim
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from sgdsim import checks, pytree, theory
 from sgdsim.checks import Floats
 from sgdsim.noise import Draw, Law
 from sgdsim.problems.base import Formulas, StationaryLaw
-from sgdsim.problems.bowl import Bowl, optimum_of, times
+from sgdsim.problems.bowl import Bowl, curvature_of, optimum_of, times
 from sgdsim.pytree import static
 
 
@@ -50,7 +51,7 @@ class Quadratic(Bowl):
         degrees_of_freedom: float | None = None,
         batch_size: int = 1,
     ) -> None:
-        hessian = checks.matrix("hessian", hessian)
+        hessian = curvature_of("hessian", hessian, noise_cov, optimum)
         noise_cov = checks.matrix("noise_cov", noise_cov, len(hessian))
         batch_size = checks.count("batch_size", batch_size)
         law = Law(noise, degrees_of_freedom)
@@ -88,6 +89,11 @@ class Quadratic(Bowl):
 
     def has_moment(self, order: int) -> bool:
         return self.noise.has_moment(order)
+
+    def moments_at(self, step_size: float, momentum: float) -> Callable[[int], bool | None]:
+        if steepest := checks.spectrum(self.hessian).max():
+            theory.mixing_time(steepest, step_size, momentum)  # refuses an unstable step size
+        return self.has_moment
 
     def stationary_law(self, step_size: float, momentum: float = 0.0) -> StationaryLaw:
         mixing_time = theory.mixing_time(self.hessian, step_size, momentum)

@@ -148,24 +148,3 @@ def spread(means: Floats) -> Floats:
     """Deviations of the chains from their mean, scaled so that mean squares are unbiased."""
     n = means.shape[-1]
     return (means - means.mean(axis=-1, keepdims=True)) * math.sqrt(n / max(n - 1, 1))
-
-
-@np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def heavy_tailed(values: Floats, separate: int = 0) -> Any:
-    """Whether the chains' values, on the last axis, show a tail too heavy for a variance.
-
-    The test is Hill's estimate of 1 / index on the sqrt(n) largest deviations, against 1/2. On
-    few chains a light but skewed law passes 1/2 too, so the bar is then set above a chi-square's
-    scatter. The first ``separate`` axes are judged entry by entry, and the others together.
-    """
-    n = values.shape[-1]
-    k = math.isqrt(n)
-    if n < 16:
-        return np.zeros(values.shape[:separate], bool)
-    deviations = np.abs(values - np.median(values, axis=-1, keepdims=True))
-    deviations = deviations.reshape(*values.shape[:separate], -1, n).max(axis=-2)
-    top = np.partition(deviations, n - k - 1, axis=-1)[..., n - k - 1 :]
-    hill = np.log(top[..., 1:] / top[..., :1]).mean(axis=-1)
-    bar = max(0.5, 1.35 / (1 + math.log(n / k)) * (1 + 4.5 / math.sqrt(k)))
-    # Many ties mean counts of rare events, which have no power tail.
-    return (hill > bar) & ((deviations == 0).mean(axis=-1) < 0.25)

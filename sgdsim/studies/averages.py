@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from numpy.typing import NDArray
 
 from sgdsim import checks, pytree
@@ -55,37 +55,47 @@ class Tail(LastIterate):
     The running sum is noted at every m, in a ring that holds the windows still open.
     """
 
-    begins: NDArray[np.int64]
     ends: NDArray[np.int64]
+    windows: NDArray[np.int64]
+    """For each record, the place of its m in ``begins``."""
+    begins: NDArray[np.int64]
     ring: int = static()
 
     def __init__(self, records: NDArray[np.int64], begins: NDArray[np.int64]) -> None:
-        open_windows = np.searchsorted(begins, records, side="right") - np.arange(len(records))
+        distinct, windows = np.unique(begins, return_inverse=True)
+        still_open = np.searchsorted(distinct, records, side="right") - windows
+
         # Sizes are rounded up, so that a run of another length shares the kernel.
-        padding = (0, -len(records) % 256)
-        self._set(
-            begins=np.pad(begins, padding, constant_values=-1),
-            ends=np.pad(records, padding, constant_values=-1),
-            ring=16 * -(-int(open_windows.max()) // 16),
-        )
+        def padded(values: NDArray[np.int64]) -> NDArray[np.int64]:
+            size = 256 * (len(records) // 256 + 1)
+            return np.pad(values, (0, size - len(values)), constant_values=2**62)
+
+        ring = 16 * -(-int(still_open.max()) // 16)
+        self._set(ends=padded(records), windows=padded(windows), begins=padded(distinct), ring=ring)
 
     def init(self, view: View) -> Tree:
-        return jax.tree.map(lambda a: jnp.zeros((self.ring, *a.shape), jnp.float64), view.theta)
+        return jax.tree.map(lambda a: jnp.zeros((self.ring + 1, *a.shape), jnp.float64), view.theta)
 
     def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
         return memory, step.after
 
     def estimate(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Tree]:
-        record = jnp.argmax(self.ends == view.steps)
-        length = jnp.maximum(view.steps - jnp.asarray(self.begins)[record], 1).astype(jnp.float64)
-        mean = jax.tree.map(lambda t, m: (t - m[record % self.ring]) / length, totals, memory)
-        places = jnp.arange(len(self.begins)) % self.ring
-        opening = jnp.zeros(self.ring, bool).at[places].max(self.begins == view.steps)
+        ends, windows, begins = map(jnp.asarray, (self.ends, self.windows, self.begins))
+        window = windows[jnp.searchsorted(ends, view.steps)]
+        length = jnp.maximum(view.steps - begins[window], 1).astype(jnp.float64)
+        upcoming = jnp.searchsorted(begins, view.steps)
+
+        def mean(ring: Array, total: Array) -> Array:
+            return (total - lax.dynamic_index_in_dim(ring, window % self.ring, 0, False)) / length
 
         def note(ring: Array, total: Array) -> Array:
-            return jnp.where(jnp.expand_dims(opening, range(1, ring.ndim)), total[None], ring)
+            # A stop at which no window begins writes to the spare last place.
+            place = jnp.where(begins[upcoming] == view.steps, upcoming % self.ring, self.ring)
+            return lax.dynamic_update_index_in_dim(ring, total, place, 0)
 
-        return jax.tree.map(note, memory, totals), mean
+        # The ring is written first, which lets XLA do it in place.
+        memory = jax.tree.map(note, memory, totals)
+        return memory, jax.tree.map(mean, memory, totals)
 
 
 class RichardsonRomberg(Polyak):

@@ -1,6 +1,5 @@
 """What the studies share: their arguments, and the path from readings to valid estimates."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,11 @@ from sgdsim import checks, pytree
 from sgdsim.checks import Floats
 from sgdsim.engine.ensemble import MAX_CHAINS, MAX_STEPS, Ensemble
 from sgdsim.engine.starts import Point
-from sgdsim.engine.statistics import Statistic
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem
 from sgdsim.problems.base import Formulas
 from sgdsim.pytree import Tree
-from sgdsim.results import Estimate, Labelled, estimates, storage
-
-_ORDINALS = {2: "second", 4: "fourth", 8: "eighth"}
-_VAGUE = 0.3  # a standard error, as a share of a positive mean
+from sgdsim.results import Labelled, storage
 
 
 def sizes(problem: Any, chains: Any, steps: Any, seed: Any) -> tuple[int, int, int]:
@@ -66,64 +61,6 @@ def point_of(problem: Problem, points: Floats) -> tuple[Point, Floats | None]:
     if points.ndim == 1:
         return Point(pytree.unravel(points, problem.start)), None
     return Point(problem.start), points
-
-
-def estimate_of(
-    statistic: Statistic,
-    values: Tree,
-    has_moment: Callable[[int], bool | None],
-    diverged: int = 0,
-) -> Estimate:
-    """A statistic's estimate from its readings at one stop."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        per_chain = statistic.per_chain(values)
-    return valid_mean(per_chain, statistic.moment, has_moment, diverged, statistic.lowest)
-
-
-def valid_mean(
-    per_chain: Floats,
-    moment: int | None,
-    has_moment: Callable[[int], bool | None],
-    diverged: Any,
-    lowest: float = -np.inf,
-    bounded: Any = False,
-) -> Estimate:
-    """The mean over chains, with NaN and a reason wherever no error bar can be trusted.
-
-    ``diverged`` counts chains. If it is an array, each entry of the leading axes is judged alone.
-    Entries that are ``bounded`` have a variance, however widely their chains are spread.
-    """
-    estimate, separate = estimates.mean(per_chain, lowest), np.ndim(diverged)
-    finite = np.isfinite(per_chain).reshape(*np.shape(diverged), -1).all(axis=-1)
-    sound = finite & (diverged == 0)
-    estimate = estimate.withheld(divergence(diverged, per_chain.shape[-1]), diverged > 0)
-    estimate = estimate.withheld(
-        "It is undefined or infinite on some chains.", ~finite & (diverged == 0)
-    )
-    known = None if moment is None else not moment or has_moment(moment)
-    if known is not None and not known:
-        return estimate.withheld(
-            f"Its error bar needs the {_ORDINALS.get(moment or 0, f'{moment}th')} moment of the "
-            "iterates, which is infinite for this step size and noise.",
-            sound,
-        )
-    # A finite variance is no help if the chains that carry the mean are too rare to be drawn.
-    vague = (estimate.stderr > _VAGUE * estimate.value) & (lowest == 0)
-    doubtful = np.reshape(vague, (*np.shape(diverged), -1)).any(axis=-1)
-    doubtful = sound & (doubtful | (known is None and ~np.asarray(bounded)))
-    return estimate.withheld(
-        "A few chains dominate the mean (tail index below 2), so no error bar is valid. "
-        "A smaller step size or a larger batch lightens the tail.",
-        doubtful.any() and doubtful & estimates.heavy_tailed(per_chain, separate),
-    )
-
-
-def divergence(diverged: Any, chains: int) -> str:
-    """The reason for giving no estimate where chains have diverged."""
-    return (
-        f"{np.max(diverged):,} of {chains:,} chains diverged, and a mean over the others would "
-        "mislead. Use a smaller step size."
-    )
 
 
 def exact_value(formulas: Formulas, name: str) -> Any:

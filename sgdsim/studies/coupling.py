@@ -2,14 +2,15 @@
 
 A twin leaves the start T steps after its chain and gets the same samples. If T steps later the two
 are far closer than chains are to each other, then T steps are enough to forget the start. Where
-the gradient jumps, twins never meet; there the gap and the variance must both have levelled off.
+the gradient jumps, twins never meet; there the gap and the variance must both have levelled off,
+and a chain must be uncorrelated with where it was T steps before.
 """
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sgdsim import pytree
+from sgdsim import pytree, tracing
 from sgdsim.checks import Floats
 from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
@@ -17,14 +18,16 @@ from sgdsim.engine.methods import Method
 from sgdsim.engine.starts import Point
 from sgdsim.engine.statistics import Statistic, Step, View
 from sgdsim.errors import LimitError, UnstableError
+from sgdsim.noise import layout_of
 from sgdsim.problems import Problem
 from sgdsim.pytree import Tree
+from sgdsim.results import estimates
 
 MAX_LAG = 2**20
-MAX_WORK = 1e10
+MAX_WORK = 5e10
 """The most coordinate-steps that the search takes."""
 
-_PAIRS = 128
+_PAIRS = 512
 _STREAM = 2
 # Squared gaps, as shares of the variance. Independent chains would have a gap of 2.
 _MET = 1e-7
@@ -56,7 +59,8 @@ def burn_in(problem: Problem, method: Method, start: Floats, seed: int, label: s
     gaps: list[float] = []
     variances: list[Floats] = []
     lag = 16
-    ensemble.advance([lag])
+    earlier = ensemble.advance([lag]).values["twin"][0][0]
+    kinked = not _is_smooth(problem)
     while True:
         finite, values = jax.tree.map(lambda rows: rows[0], ensemble.advance([2 * lag]))
         if not finite.all():
@@ -67,10 +71,11 @@ def burn_in(problem: Problem, method: Method, start: Floats, seed: int, label: s
         chains, twins = values["twin"]
         gap, variance = _gap(chains, twins, start)
         gaps, variances = [*gaps[-2:], gap], [*variances[-2:], variance]
-        # Along a slow direction, either would grow at least fourfold over three lags.
-        level = len(gaps) == 3 and max(gaps) < min(_APART, 2 * min(gaps))
-        if gap < _MET or (level and (variance < 2 * variances[0]).all()):
+        if gap < _MET:
             return lag
+        if kinked and _levelled(gaps, variances) and _uncorrelated(earlier, chains, variance):
+            return 4 * lag  # this evidence is the weaker
+        earlier = chains
         if lag >= MAX_LAG or 16 * lag * _PAIRS * problem.dim > MAX_WORK:
             raise LimitError(
                 f"Chains still remember their start after {lag:,} steps, where the search for a "
@@ -89,3 +94,24 @@ def _gap(chains: Floats, twins: Floats, start: Floats) -> tuple[float, Floats]:
     variances = np.var(chains, axis=1) + floor
     shares = np.mean((chains - twins) ** 2, axis=1) / variances
     return float(np.nan_to_num(shares, nan=np.inf).max()), variances
+
+
+def _levelled(gaps: list[float], variances: list[Floats]) -> bool:
+    """Along a slow direction, either would have grown over the last three lags."""
+    growth = variances[-1] / variances[0]
+    level = len(gaps) == 3 and max(gaps) < min(_APART, 2 * min(gaps))
+    return bool(level and growth.max() < 2 and growth.mean() < 1.05)
+
+
+def _uncorrelated(earlier: Floats, later: Floats, variances: Floats) -> bool:
+    products = np.sum(estimates.spread(earlier) * estimates.spread(later) / variances[:, None], 0)
+    return bool(products.mean() <= 2 * products.std() / np.sqrt(len(products)))
+
+
+def _is_smooth(problem: Problem) -> bool:
+    def loss(theta: Tree, sample: Tree) -> jax.Array:
+        return problem.loss(problem.project(theta), sample)
+
+    with tracing.precise():
+        _, sample = layout_of(problem.sample, jnp.float64)
+        return tracing.is_smooth(jax.make_jaxpr(loss)(problem.start, sample))

@@ -82,7 +82,7 @@ def exact_risk(
         found |= {f"{prefix}bias": biases[name], f"{prefix}variance": variances[name]}
     found["minimax_floor"] = recursion.minimax_floor(recorded)
     found["step_size"] = step_sizes.at_records(method, plain, recorded)
-    settings["schedule"] = optimizers.description(method, plain)
+    settings["schedule"] = optimizers.description(method, optimizers.constant_sgd(method))
     settings["tail_fraction"] = tail_fraction if "tail" in watched.averages else None
     estimates = {name: known(values, ("step",)) for name, values in found.items()}
     return ExactRisk(estimates, {"step": Labelled(("step",), recorded)}, settings)

@@ -9,14 +9,19 @@ import numpy as np
 import optax
 
 from sgdsim import checks, pytree, tracing
+from sgdsim.checks import Floats
 from sgdsim.engine import methods
 from sgdsim.engine.methods import Method, Optax
 from sgdsim.errors import InputError
 from sgdsim.noise import Draw
 from sgdsim.problems import Problem
+from sgdsim.pytree import Tree
 from sgdsim.schedules import Schedule
 
 Optimizer: TypeAlias = optax.GradientTransformation | optax.Schedule | Method | float
+
+
+_ARITHMETIC = ("add", "mul", "neg", "convert_element_type")
 
 
 def method_of(optimizer: Optimizer, problem: Problem, name: str = "optimizer") -> Method:
@@ -60,47 +65,81 @@ class PlainSGD(NamedTuple):
     """The step size, if it never changes."""
 
 
+class Constant(NamedTuple):
+    """SGD with a constant step size and heavy-ball momentum."""
+
+    step_size: float
+    momentum: float = 0.0
+
+
+def constant_sgd(method: Method) -> Constant | None:
+    """Recognise `Constant` SGD from the program that its update traces to."""
+    if not isinstance(method, Optax):
+        return None
+    rate, momentum = (method.numbers.get(name) for name in ("learning_rate", "momentum"))
+    if method.make is optax.sgd:
+        return Constant(rate, momentum or 0.0) if isinstance(rate, float) else None
+    state, program = _traced(method) or (None, None)
+    if program is None or any(e.primitive.name not in _ARITHMETIC for e in program.eqns):
+        return None
+    if [leaf.shape for leaf in jax.tree.leaves(state)] not in ([], [(2,)]):
+        return None
+
+    def respond(gradient: Floats, velocity: Floats, other: float) -> list[Floats]:
+        given = jax.tree.map(lambda _: velocity, state)
+        with tracing.precise():
+            outputs = method.update(gradient, given, np.full(2, other), other)
+        return list(map(np.asarray, jax.tree.leaves(outputs)))
+
+    size = -float(respond(np.ones(2), np.zeros(2), 0.0)[0][0])
+    momentum = float(respond(np.zeros(2), np.ones(2), 0.0)[-1][0])
+    # The program is a polynomial, so that one arbitrary point tells it from any other.
+    gradient, velocity = np.array([0.37, -1.91]), np.array([2.53, 0.71])
+    moved = momentum * velocity + gradient
+    pairs = zip(respond(gradient, velocity, 1.3), (-size * moved, moved), strict=False)
+    same = all(np.allclose(found, expected, rtol=1e-12, atol=0) for found, expected in pairs)
+    return Constant(size, momentum) if same else None
+
+
 def plain_sgd(method: Method) -> PlainSGD | None:
     """Recognise plain SGD from the program that its update traces to, however it was built."""
     if not isinstance(method, Optax):
         return None
-    if (rate := _rate_of(method)) is not None:
-        return PlainSGD(None if isinstance(rate, Schedule) else float(rate))
-    vector = np.ones(2)
-    with tracing.precise():
-        try:
-            state = jax.eval_shape(lambda: method.init(vector, Draw(None, jnp.float64)))
-            program = jax.make_jaxpr(method.update)(vector, state, vector, 0.0).jaxpr
-        except (TypeError, ValueError):  # it insists on parameters of another shape
-            return None
-        leaves = jax.tree.leaves(state)
-        if any(map(pytree.is_key, leaves)) or not _only_scales(program):
-            return None
-        return PlainSGD(None if leaves else -float(method.update(vector, state, vector, 0.0)[0][0]))
+    if constant := constant_sgd(method):
+        return None if constant.momentum else PlainSGD(constant.step_size)
+    if schedule_of(method):
+        return PlainSGD(None)
+    state, program = _traced(method) or (None, None)
+    if program is None or any(map(pytree.is_key, jax.tree.leaves(state))):
+        return None
+    return PlainSGD(None) if _only_scales(program) else None
 
 
 def schedule_of(method: Method) -> Schedule | None:
     """The schedule of a method that is plain SGD on one of sgdsim's own."""
-    rate = _rate_of(method)
-    return rate if isinstance(rate, Schedule) else None
+    own = isinstance(method, Optax) and method.make is optax.sgd
+    numbers = method.numbers if isinstance(method, Optax) and own else {}
+    rate = numbers.get("learning_rate")
+    return rate if isinstance(rate, Schedule) and numbers.get("momentum") is None else None
 
 
-def description(method: Method, plain: PlainSGD | None) -> str | None:
+def description(method: Method, constant: Constant | None) -> str | None:
     """A few words for an optimizer, or None: an optax optimizer does not know its own name."""
-    if not plain:
-        return None
-    if plain.constant is not None:
-        return f"SGD with step size {plain.constant:g}"
-    return f"SGD with {schedule_of(method) or 'a schedule'}"
+    if constant:
+        momentum = f" and momentum {constant.momentum:g}" if constant.momentum else ""
+        return f"SGD with step size {constant.step_size:g}{momentum}"
+    return f"SGD with {schedule_of(method) or 'a schedule'}" if plain_sgd(method) else None
 
 
-def _rate_of(method: Method) -> Any:
-    """The step size or schedule of plain SGD that sgdsim built itself, which needs no tracing."""
-    if not (isinstance(method, Optax) and method.make is optax.sgd):
-        return None
-    rate = method.numbers.get("learning_rate")
-    known = isinstance(rate, Schedule | float) and method.numbers.get("momentum") is None
-    return rate if known else None
+def _traced(method: Optax) -> tuple[Tree, Any] | None:
+    """The shapes of the state and the program of the update, for two parameters."""
+    vector = np.ones(2)
+    with tracing.precise():
+        try:
+            state = jax.eval_shape(lambda: method.init(vector, Draw(None, jnp.float64)))
+            return state, jax.make_jaxpr(method.update)(vector, state, vector, 0.0).jaxpr
+        except (TypeError, ValueError):  # it insists on parameters of another shape
+            return None
 
 
 def _only_scales(program: Any) -> bool:

@@ -1,7 +1,8 @@
 """What `simulate` and the studies built on it record, and how readings become curves."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -9,12 +10,15 @@ from numpy.typing import NDArray
 
 from sgdsim import checks
 from sgdsim.engine.chain import Reading
+from sgdsim.engine.methods import Method
 from sgdsim.engine.statistics import Statistic
+from sgdsim.errors import UnstableError
 from sgdsim.problems import Problem
 from sgdsim.results import Estimate, estimates
 from sgdsim.studies import averages as averaging
-from sgdsim.studies import common
+from sgdsim.studies import common, optimizers, validity
 from sgdsim.studies import statistics as built
+from sgdsim.studies.optimizers import Constant
 
 MAX_RECORDS = 100_000
 READINGS = 16
@@ -32,6 +36,16 @@ def records_of(records: int | Sequence[int], steps: int) -> NDArray[np.int64]:
     return np.unique(np.array([*chosen, steps], np.int64))
 
 
+class Curves(NamedTuple):
+    """What a run has recorded."""
+
+    estimates: dict[str, Estimate]
+    diverged: NDArray[np.int64]
+    """How many chains have diverged by each record."""
+    unstable: bool
+    """Whether the step size is known to make the expected risk diverge."""
+
+
 class Recording:
     """The statistics of a run, and the stops at which they are read."""
 
@@ -43,6 +57,7 @@ class Recording:
         tail_fraction: float = 0.5,
         statistics: built.Requests = (),
     ) -> None:
+        self._problem = problem
         self.records, self.risk = records, problem.risk_name
         self.begins = averaging.tail_begins(records, tail_fraction)
         offered = {
@@ -67,26 +82,55 @@ class Recording:
         return self.risk if average == "last" else f"{average}_{self.risk}"
 
     def curves(
-        self, readings: Reading, has_moment: Callable[[int], bool | None]
-    ) -> tuple[dict[str, Estimate], NDArray[np.int64]]:
-        """The estimates at the records, and the number of chains that have diverged by then."""
+        self,
+        readings: Reading,
+        method: Method,
+        constant: Constant | None,
+        has_moment: validity.HasMoment | None = None,
+    ) -> Curves:
+        """The estimates at the records. ``has_moment`` saves working that out from ``constant``."""
         if len(self.stops) > len(self.records):
             rows = np.searchsorted(self.stops, self.records)
             readings = jax.tree.map(lambda values: values[rows], readings)
         diverged = np.sum(np.logical_or.accumulate(~readings.finite), axis=-1)
+        sizes = readings.values["step_size"][:, 0]
+        if constant is None and len(sizes) > 2 and 0 < sizes.min() == sizes.max():
+            # A schedule that has stood still throughout is a constant step size.
+            constant = Constant(float(sizes[0])) if optimizers.plain_sgd(method) else None
+            has_moment = None
+
+        @functools.cache
+        def moments(stretch: float) -> tuple[validity.HasMoment, str | None]:
+            if has_moment and stretch == 1:
+                return has_moment, None
+            try:
+                return validity.moments_under(self._problem, constant, stretch), None
+            except UnstableError as error:
+                twin = "Its twin takes double steps: " if stretch > 1 else ""
+                return (lambda order: True), twin + str(error)
+
         found = {}
         for name, statistic in self.statistics.items():
-            values = _per_chain(statistic, readings.values[name])
-            excess = isinstance(statistic, averaging.LastIterate) and self.risk == "excess_risk"
-            lowest = 0.0 if excess else statistic.lowest
-            # A rule that freezes at random spreads the risks over decades, yet below the first.
-            bounded = excess and values.max(axis=-1) <= values[0].max()
-            estimate = common.valid_mean(
-                values, statistic.moment, has_moment, diverged, lowest, bounded
+            known, unstable = moments(
+                2 if isinstance(statistic, averaging.RichardsonRomberg) else 1
             )
-            dims = ("step", *common.axis_names(name, values.ndim - 2))
-            found[name] = estimate.replace(dims=dims, quantiles=estimates.quantiles(values))
-        return found, diverged
+            estimate = self._curve(name, readings.values[name], known, diverged)
+            lost = unstable is not None and name != "step_size"
+            found[name] = estimate.withheld(unstable or "", lost)
+        return Curves(found, diverged, unstable=moments(1)[1] is not None)
+
+    def _curve(
+        self, name: str, readings: Any, has_moment: validity.HasMoment, diverged: Any
+    ) -> Estimate:
+        statistic = self.statistics[name]
+        values = _per_chain(statistic, readings)
+        excess = isinstance(statistic, averaging.LastIterate) and self.risk == "excess_risk"
+        # A rule that freezes at random spreads the risks over decades, yet below the first.
+        bounded = excess and values.max(axis=-1) <= values[0].max()
+        moment, lowest = statistic.moment_needed(has_moment), 0.0 if excess else statistic.lowest
+        estimate = validity.valid_mean(values, moment, has_moment, diverged, lowest, bounded)
+        dims = ("step", *common.axis_names(name, values.ndim - 2))
+        return estimate.replace(dims=dims, quantiles=estimates.quantiles(values))
 
 
 def _per_chain(statistic: Statistic, values: Any) -> Any:

@@ -12,7 +12,7 @@ from sgdsim.engine.ensemble import Ensemble
 from sgdsim.errors import UnstableError
 from sgdsim.problems import Problem
 from sgdsim.results import Restart, estimates
-from sgdsim.studies import common, settling
+from sgdsim.studies import common, settling, validity
 from sgdsim.studies.statistics import Distance, PflugMean
 
 
@@ -89,13 +89,13 @@ def restart(
     def has_moment(order: int) -> bool | None:
         return old_law.has_moment(order) and (law.has_moment(order) or None)
 
-    mean = functools.partial(common.valid_mean, has_moment=has_moment, diverged=diverged)
+    mean = functools.partial(validity.valid_mean, has_moment=has_moment, diverged=diverged)
     with np.errstate(invalid="ignore", over="ignore"):
         squares = estimates.spread(statistic) ** 2
     failed = np.sum(~finite[1] | ~np.isfinite(statistic))
     found = {
         "prob_nonpositive": estimates.proportion(statistic <= 0).withheld(
-            common.divergence(failed, chains), failed > 0
+            validity.divergence(failed, chains), failed > 0
         ),
         "statistic_mean": mean(statistic, 4),
         "statistic_variance": mean(squares, 8, lowest=0.0).withheld("", chains == 1),

@@ -68,6 +68,7 @@ def settle(
     elif burn_in is None:
         label = "finding the burn-in" if progress else None
         burn_in = coupling.burn_in(centred, method, farthest - origin, seed, label)
+    burn_in += -burn_in % problem.period
     at_optimum = problem.optimum is not None and not distance
     description = "the optimum" if at_optimum else "the given start"
     return Settling(*common.point_of(centred, points - origin), burn_in, description, further < 10)

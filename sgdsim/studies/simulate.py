@@ -1,17 +1,15 @@
 """Curves over the steps of a run, under any optimizer."""
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from numpy.typing import ArrayLike
 
-from sgdsim import pytree
 from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.problems import Problem
 from sgdsim.results import Labelled, Simulation
-from sgdsim.studies import common, exact, optimizers, recording
-from sgdsim.studies.optimizers import Optimizer, PlainSGD
+from sgdsim.studies import common, exact, optimizers, recording, validity
+from sgdsim.studies.optimizers import Optimizer
 from sgdsim.studies.statistics import Requests
 
 
@@ -57,14 +55,12 @@ def simulate(
     (array([1, 2, 3]), array([2.   , 0.5  , 0.125]))
     """
     chains, steps, seed = common.sizes(problem, chains, steps, seed)
-    points = (
-        pytree.flat(problem.start) if start is None else common.start_of(problem, start, chains)
-    )
+    points = common.start_of(problem, start, chains)
     recorded = recording.records_of(records, steps)
     watched = recording.Recording(problem, recorded, averages, tail_fraction, statistics)
     method = optimizers.method_of(optimizer, problem)
-    plain = optimizers.plain_sgd(method)
-    has_moment = moments_under(problem, plain)
+    constant = optimizers.constant_sgd(method)
+    has_moment = validity.moments_under(problem, constant)  # refuses an unstable step size
 
     origin, given = common.point_of(problem, points)
     ensemble = Ensemble(
@@ -77,7 +73,8 @@ def simulate(
         label="simulate" if progress else None,
     )
     with exact.in_background(problem, method, points, watched) as known:
-        found, diverged = watched.curves(ensemble.advance(watched.stops.tolist()), has_moment)
+        readings = ensemble.advance(watched.stops.tolist())
+        found, diverged, _ = watched.curves(readings, method, constant, has_moment)
         found = exact.with_exact(found, known.result())
     arrays = {
         "step": Labelled(("step",), recorded),
@@ -85,16 +82,9 @@ def simulate(
         "final_iterates": common.by_chain(common.final_iterates(ensemble)),
     }
     settings = common.provenance(problem, ensemble, steps, seed) | {
-        "optimizer": optimizers.description(method, plain),
+        "optimizer": optimizers.description(method, constant),
         "start": points if points.ndim == 1 else "a row for each chain",
         "risk": watched.risk,
         "tail_fraction": tail_fraction if "tail" in watched.averages else None,
     }
     return Simulation(found, arrays, settings)
-
-
-def moments_under(problem: Problem, plain: PlainSGD | None) -> Callable[[int], bool | None]:
-    """Which moments stay bounded along a run. A step size known to be unstable is refused."""
-    if plain and plain.constant is not None and problem.has_stationary_law:
-        return functools.cache(problem.stationary_law(plain.constant).has_moment)
-    return problem.has_moment

@@ -15,7 +15,7 @@ from sgdsim.engine.statistics import Statistic
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem
 from sgdsim.results import Estimate, Stationary
-from sgdsim.studies import averages, common, settling
+from sgdsim.studies import averages, common, settling, validity
 from sgdsim.studies import statistics as built
 
 MAX_WORK = 1e13
@@ -46,7 +46,7 @@ def stationary(
         problem: What is minimised.
         step_size: gamma.
         chains: How many independent chains to run. Error bars come from their scatter.
-        steps: The steps measured on each chain, after the burn-in.
+        steps: The steps measured on each chain, after the burn-in; whole epochs if reshuffled.
         seed: Any whole number from 0 up.
         momentum: The heavy-ball coefficient beta.
         statistics: Any of "pflug_mean", "pflug_variance" (of one raw product), "excess_risk",
@@ -76,7 +76,9 @@ def stationary(
     # A user's own Statistic must see theta itself, not its offset from the optimum.
     frame = (problem, np.zeros(problem.dim)) if built.has_own(statistics) else problem.centred()
     centred, origin = frame
-    chosen = _statistics(problem, origin, statistics, estimator, relative_error is not None)
+    chosen = _statistics(
+        problem, origin, statistics, estimator, relative_error is not None or problem.period > 1
+    )
     law, method = problem.stationary_law(step_size, momentum), methods.sgd(step_size, momentum)
     settled = settling.settle(
         problem, frame, law, method, start, burn_in, chains=chains, seed=seed, progress=progress
@@ -86,6 +88,7 @@ def stationary(
     dtype = common.dtype_of(precision, law.fits_float32 and known and settled.near)
 
     lead = max(settled.burn_in, 1)  # the first product needs a gradient before it
+    steps += -steps % problem.period  # the law is periodic under reshuffling
     program = Chain(centred, method, settled.start, chosen, lead)
     label = "stationary" if progress else None
     ensemble = Ensemble(program, chains, seed, given=settled.given, dtype=dtype, label=label)
@@ -93,7 +96,7 @@ def stationary(
     while True:
         finite, values = jax.tree.map(lambda rows: rows[0], ensemble.advance([lead + steps]))
         found = {
-            name: common.estimate_of(statistic, values[name], has_moment, np.sum(~finite))
+            name: validity.estimate_of(statistic, values[name], has_moment, np.sum(~finite))
             for name, statistic in chosen.items()
         }
         if relative_error is None or _precise(found, relative_error, steps * chains * problem.dim):
@@ -134,11 +137,17 @@ def _estimator(problem: Problem, estimator: str) -> str:
 
 
 def _statistics(
-    problem: Problem, origin: Floats, requests: built.Requests | None, estimator: str, grows: bool
+    problem: Problem,
+    origin: Floats,
+    requests: built.Requests | None,
+    estimator: str,
+    over_time: bool,
 ) -> dict[str, Statistic]:
-    """A costly risk is read once, at the end, unless the run ``grows`` to shrink its errors."""
-    each_step = problem.is_cheap("excess_risk") or grows
-    has_risk = problem.knows("excess_risk") or (problem.risk_name == "excess_risk" and not grows)
+    """A costly risk is read once, at the end, unless means must be taken ``over_time``."""
+    each_step = problem.is_cheap("excess_risk") or over_time
+    has_risk = problem.knows("excess_risk") or (
+        problem.risk_name == "excess_risk" and not over_time
+    )
     offered = [
         built.PflugMean() if estimator == "raw" else built.ConditionalPflugMean(),
         built.PflugVariance(),
@@ -147,7 +156,9 @@ def _statistics(
         built.Covariance(pytree.flat(problem.centre) - origin),
     ]
     if requests is None:
-        requests = _NAMES[: 3 if has_risk and (problem.is_cheap("excess_risk") or not grows) else 2]
+        requests = _NAMES[
+            : 3 if has_risk and (problem.is_cheap("excess_risk") or not over_time) else 2
+        ]
     named = dict(zip(_NAMES, offered, strict=True))
     chosen = built.resolve(requests, named, pytree.unravel(origin, problem.start))
     if "excess_risk" in chosen and not has_risk:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from sgdsim import checks, pytree
+from sgdsim import checks, pytree, tracing
 from sgdsim.checks import Floats
 from sgdsim.engine.statistics import Statistic, Step, View
 from sgdsim.errors import InputError
@@ -112,6 +112,19 @@ class Function(Statistic):
 
     function: Code[Callable[[Tree], Any]] = static()
     origin: Tree
+
+    def moment_needed(self, has_moment: Callable[[int], bool | None]) -> int | None:
+        """Where moments are missing, twice the power by which the function grows."""
+        if has_moment(8) is not False:
+            return None
+        origin = pytree.flat(self.origin)
+        directions = np.random.default_rng(0).standard_normal((8, len(origin)))
+        points = np.multiply.outer([1e12, 1e24], np.concatenate([directions, -directions]))
+        with tracing.precise():
+            sizes = jax.jit(jax.vmap(jax.vmap(lambda v: self.at(pytree.unravel(v, self.origin)))))
+            near, far = np.abs(np.nan_to_num(sizes(points), posinf=np.inf)).reshape(2, -1).max(1)
+        powers = [power for power in (0, 1, 2) if far <= near * 1e12 ** (power + 0.1) < np.inf]
+        return 2 * powers[0] if powers else 8
 
     def at(self, iterate: Tree) -> Array:
         """The function's value."""

@@ -13,13 +13,12 @@ from sgdsim.engine import compiled
 from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.engine.grid import Grid, differing
-from sgdsim.errors import InputError, UnstableError
+from sgdsim.errors import InputError
 from sgdsim.problems import Problem
 from sgdsim.results import Estimate, Labelled, Sweep, estimates
 from sgdsim.studies import axes as sweeping
 from sgdsim.studies import common, exact, optimizers, recording
 from sgdsim.studies.optimizers import Optimizer
-from sgdsim.studies.simulate import moments_under
 from sgdsim.studies.statistics import Requests
 
 # The coordinates that the cells of one kernel may have together, so that a tile stays in cache.
@@ -136,13 +135,9 @@ def _groups(cells: list[_Cell]) -> Iterator[tuple[list[int], Grid]]:
 
 def _curves(cell: _Cell, readings: Any) -> tuple[dict[str, Estimate], Any]:
     problem, method = cell.problem, cell.chain.method
-    try:
-        has_moment, unstable = moments_under(problem, optimizers.plain_sgd(method)), None
-    except UnstableError as error:
-        has_moment, unstable = lambda order: True, str(error)
-    found, diverged = cell.watched.curves(readings, has_moment)
-    if unstable:
-        found = {k: e if k == "step_size" else e.withheld(unstable) for k, e in found.items()}
+    found, diverged, unstable = cell.watched.curves(
+        readings, method, optimizers.constant_sgd(method)
+    )
     found["step_size_in_force"] = found.pop("step_size")  # "step_size" is often a dimension
     known = exact.exact_curves(problem, method, cell.points, cell.watched)
     return exact.with_exact(found, known), bool(unstable or diverged[-1])

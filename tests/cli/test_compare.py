@@ -9,8 +9,8 @@ SMALL = "--hessian 1,0.5 --start 1 --steps 300 --chains 8 --skip-false-alarms"
 
 
 def test_a_rule_from_a_file_meets_the_built_in_ones(result):
-    Path("my rules.py").write_text("def Slow(step_size):\n    return step_size / 10\n")
-    found = result(f"compare {SMALL} --rules step-decay 'my rules.py:Slow' --baseline Slow")
+    Path("mine.py").write_text("def Slow(step_size):\n    return step_size / 10\n")
+    found = result(f"compare {SMALL} --rules step-decay 'mine.py:Slow' --baseline Slow")
     expected = sgdsim.compare(
         sgdsim.Quadratic([1, 0.5], 1),
         {"step_decay": "step_decay", "Slow": 0.05},

@@ -23,6 +23,10 @@ FUNCTIONS = {
         jnp.stack([x, x]),
     ),
     "indices": lambda x, m, s: (m[jnp.argmax(x)], x.at[1].set(s), jnp.sort(x), jnp.cumsum(m, 1)),
+    "shared index": lambda x, m, s: (
+        lax.dynamic_index_in_dim(m, (4 * s).astype(int), 1),
+        lax.dynamic_update_index_in_dim(MATRIX, x, (4 * s).astype(int), 1),
+    ),
     "gradient": lambda x, m, s: jax.grad(
         lambda v: jax.nn.softplus(v @ m).sum() + jax.nn.relu(v[0])
     )(x),

@@ -152,3 +152,42 @@ def test_a_sweep_over_parameters_takes_one_kernel():
 def test_a_fault_is_reported_as_the_users_function(arguments, words):
     with pytest.raises(InputError, match=words):
         Custom(**{"loss": loss, "sample": sample, "start": [0, 0]} | arguments)
+
+
+def test_a_problem_keeps_the_values_that_it_was_made_with():
+    problems, weights = [], np.ones(1)
+    for slope in (1.0, 2.0, 3.0):
+        problems.append(Custom(lambda t, _: slope * weights @ t**2 / 2, lambda d: None, [1.0]))  # noqa: B023
+    weights[:] = 5
+    ends = [simulate(problem, 0.1, steps=1, chains=2).final_iterates[0, 0] for problem in problems]
+    assert ends == pytest.approx([0.9, 0.8, 0.7])
+
+
+@pytest.mark.parametrize("kink", [0.0, 1e-9])
+def test_many_slow_directions_do_not_pass_for_a_settled_chain(kink, monkeypatch):
+    curvatures = np.geomspace(1, 1e-4, 20)
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(20, 20)))[0]
+    hessian, root = basis * curvatures @ basis.T, basis * curvatures**0.5
+
+    def loss(theta, noise):
+        return theta @ hessian @ theta / 2 + noise @ theta + (kink and kink * abs(theta).sum())
+
+    monkeypatch.setattr(coupling, "MAX_LAG", 2**13)  # the mixing time is 1e5
+    with pytest.raises(sgdsim.LimitError, match="still remember"):
+        stationary(Custom(loss, lambda draw: root @ draw.normal(20), np.zeros(20)), 0.1)
+
+
+def test_reshuffled_rows_are_measured_over_whole_epochs(agrees):
+    rows = np.linspace(-1, 1, 300)
+    problem = Custom(
+        lambda t, x: (t[0] - x) ** 2 / 2,
+        lambda draw, rows: rows[draw.shuffled(300)],
+        [0.0],
+        excess_risk=lambda t: t[0] ** 2 / 2,
+        parameters={"rows": rows},
+    )
+    built_in = sgdsim.FiniteSum(np.ones(300), rows, sampling="reshuffle")
+    own, other = stationary(problem, 0.01, steps=100), stationary(built_in, 0.01, steps=3e4)
+    assert own.settings["steps"] == 300
+    assert own.settings["burn_in"] % 300 == other.settings["burn_in"] % 300 == 0
+    agrees(own["excess_risk"], other["excess_risk"].value)

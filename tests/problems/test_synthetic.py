@@ -131,7 +131,7 @@ def test_the_default_step_size_follows_the_samples_curvature():
         (lambda: SVM(ridge=0), InputError, "ridge"),
         (lambda: sgdsim.stationary(SVM(), 20.0), UnstableError, "step_size"),
         (lambda: UniformlyConvex(exponent=1.5), InputError, "exponent"),
-        (lambda: Lasso(dim=10**5), LimitError, "columns"),
+        (lambda: Lasso(dim=10**5), LimitError, "dim must be at most 2,000"),
     ],
 )
 def test_refusals(call, error, words):

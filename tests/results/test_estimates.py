@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 import sgdsim
-from sgdsim.results import estimates
+from sgdsim.results import estimates, tails
 
 REPEATS = 2000
 
@@ -70,12 +70,12 @@ def test_the_interval_holds_the_value_at_any_scale(values, scale):
 @pytest.mark.parametrize("chains", [32, 256, 1024, 16_384])
 def test_the_tail_test_spares_a_chi_square(chains):
     values = np.random.default_rng(0).chisquare(1, (400, chains))
-    assert estimates.heavy_tailed(values, 1).mean() < 0.02
+    assert tails.too_heavy(values, 1).mean() < 0.02
 
 
 def test_the_tail_test_finds_an_infinite_variance():
     values = np.random.default_rng(0).pareto(1.2, (400, 1024))
-    assert estimates.heavy_tailed(values, 1).mean() > 0.95
+    assert tails.too_heavy(values, 1).mean() > 0.95
 
 
 def test_quantiles_match_numpy():
@@ -83,3 +83,13 @@ def test_quantiles_match_numpy():
     np.testing.assert_allclose(
         estimates.quantiles(values), np.quantile(values, estimates.QUANTILES, 1)
     )
+
+
+@pytest.mark.parametrize("chains", [64, 1024])
+def test_the_spread_test_tells_a_wide_lognormal_from_a_chi_square(chains):
+    normals = np.random.default_rng(0).normal(size=(2000, chains))
+    wide, benign = (
+        tails.too_spread(v, estimates.mean(v)) for v in (np.exp(4 * normals), normals**2)
+    )
+    assert wide.mean() > 0.9
+    assert benign.mean() < 0.005

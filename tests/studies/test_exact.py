@@ -94,6 +94,7 @@ def test_overflow_is_infinite():
         (sgdsim.LeastSquares([0.8, 0.2], features="one_hot"), schedules.step_decay(0.5, 60)),
     ],
 )
+@jax.numpy_dtype_promotion("standard")  # optax itself mixes types
 def test_simulation_agrees_for_every_average(problem, optimizer):
     rows = np.random.default_rng(0).normal(size=(20_000, 2))
     options = {"start": rows, "steps": 60, "averages": AVERAGES, "records": 8}
@@ -123,6 +124,7 @@ def test_plain_sgd_however_it_is_built():
         np.testing.assert_allclose(risk(optimizer), wanted, rtol=1e-9)
 
 
+@jax.numpy_dtype_promotion("standard")  # optax itself mixes types
 def test_no_exact_value_where_the_recursion_does_not_hold():
     class Clipped(sgdsim.Quadratic):
         def __init__(self):
@@ -170,6 +172,7 @@ def test_new_numbers_compile_nothing(caplog):
         ({"steps": 1e13, "averages": "tail"}, "steps must be at most"),
     ],
 )
+@jax.numpy_dtype_promotion("standard")  # optax itself mixes types
 def test_refusals(options, words):
     with pytest.raises(sgdsim.InputError, match=words):
         exact_risk(**{"problem": QUADRATIC, "schedule": 0.1} | options)

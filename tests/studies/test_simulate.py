@@ -15,6 +15,7 @@ from sgdsim import (
 )
 from sgdsim.engine import methods
 from sgdsim.noise import Draw
+from sgdsim.studies import optimizers
 
 H = np.array([[1.0, 0.3], [0.3, 0.5]])
 OPTIMUM, START = np.array([1.0, -2.0]), np.array([3.0, 1.0])
@@ -117,7 +118,7 @@ def test_the_step_size_in_force():
 
 
 def test_diverged_chains_are_counted_and_never_averaged_away():
-    run = simulate(LeastSquares(1), optax.sgd(1.5, momentum=0.9), chains=100, steps=3000)
+    run = simulate(LeastSquares(1), optax.sgd(1.5, 0.9, nesterov=True), chains=100, steps=3000)
     assert run.diverged[0] == 0
     assert run.diverged[-1] > 0
     assert np.isnan(run["excess_risk"].value[run.diverged > 0]).all()
@@ -136,6 +137,46 @@ def test_a_rule_that_freezes_at_random_keeps_its_curve():
     problem = LeastSquares(1 / np.arange(1, 21), optimum=1)
     rule = diagnostics.pflug(optax.sgd(0.14), burn_in=100, factor=0.5)
     assert simulate(problem, rule, chains=1024, steps=20_000)["excess_risk"].reason is None
+
+
+@pytest.mark.parametrize(
+    ("problem", "optimizer"),
+    [
+        (LeastSquares(1), optax.sgd(0.7, momentum=0.0)),
+        (LeastSquares([1, 0]), 0.7),
+        (Quadratic([1, 0], 1), 2.01),
+        (Quadratic(1, 1), optax.sgd(3.01, momentum=0.5)),
+    ],
+)
+def test_an_unstable_step_size_is_refused_in_any_form(problem, optimizer):
+    with pytest.raises(UnstableError):
+        simulate(problem, optimizer)
+
+
+def test_an_unstable_schedule_or_twin_gets_no_estimate():
+    run = simulate(LeastSquares(1), optax.sgd(optax.constant_schedule(0.7)), steps=1000)
+    assert np.isnan(run["excess_risk"].value).all()
+    run = simulate(Quadratic(1, 1), 1.05, steps=1000, averages="richardson_romberg")
+    assert run["excess_risk"].reason is None
+    assert "double steps" in run["richardson_romberg_excess_risk"].reason
+
+
+def test_only_the_heavy_ball_is_taken_for_it():
+    def recognised(optimizer):
+        return optimizers.constant_sgd(optimizers.method_of(optimizer, NOISELESS))
+
+    assert recognised(optax.sgd(0.1, 0.9)) == (0.1, 0.9)
+    assert recognised(optax.chain(optax.scale(2.0), optax.sgd(0.1))) == (0.2, 0)
+    assert recognised(optax.sgd(0.1, 0.9, nesterov=True)) is None
+    assert recognised(optax.chain(optax.add_decayed_weights(0.1), optax.sgd(0.1))) is None
+    assert recognised(optax.chain(optax.clip(5.0), optax.sgd(0.1))) is None
+
+
+def test_benign_curves_have_no_holes():
+    optimizer = optax.sgd(0.01, momentum=0.5, nesterov=True)
+    runs = [simulate(LeastSquares(1), optimizer, steps=1000, seed=seed) for seed in range(100)]
+    # The tail tests are set to spare a chi-square at over 9,999 records in 10,000.
+    assert sum(run["excess_risk"].reason is not None for run in runs) <= 5
 
 
 def test_a_flat_direction_is_a_random_walk(agrees):

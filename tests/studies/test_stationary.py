@@ -149,12 +149,34 @@ def test_statistics_past_their_moment_are_withheld(agrees):
     assert [name for name, e in student.items() if e.reason is None] == ["mean"]
 
 
-def test_an_unknown_moment_is_judged_from_the_tail():
-    def square(theta):
-        return theta @ theta
+def test_a_function_needs_the_moment_of_its_growth():
+    functions = {"square": lambda t: t @ t, "size": lambda t: abs(t[0]), "sign": lambda t: t[0] > 0}
+    result = stationary(LeastSquares(1), 0.6, chains=64, statistics=functions)
+    assert "fourth moment" in result["square"].reason
+    assert result["size"].reason is result["sign"].reason is None
 
-    assert "tail index" in stationary(LeastSquares(1), 0.6, statistics=square)["square"].reason
-    assert stationary(LeastSquares(1), 0.1, statistics=square)["square"].reason is None
+
+def test_an_unknown_moment_is_judged_from_the_tail():
+    problem = sgdsim.Custom(
+        lambda t, z: (z[0] * t[0] - z[1]) ** 2 / 2, lambda draw: draw.normal(2), [0.0]
+    )
+    found = [stationary(problem, size, burn_in=200)["pflug_mean"].reason for size in (0.6, 0.1)]
+    assert "tail index" in found[0]
+    assert found[1] is None
+
+
+@pytest.mark.parametrize("curvatures", [1, [1, 0.1], 1 / np.arange(1, 21)])
+def test_the_suggested_step_size_has_all_error_bars(curvatures):
+    problem = LeastSquares(curvatures)
+    assert problem.stationary_law(problem.suggested_step_size).has_moment(8)
+
+
+def test_matrices_that_rounding_made_indefinite_are_singular():
+    factor = np.random.default_rng(0).normal(size=(5, 2))
+    for rounded in (np.float32(factor @ factor.T), np.round(factor @ factor.T, 6)):
+        np.testing.assert_allclose(Quadratic(1, rounded).noise_cov, factor @ factor.T, atol=1e-5)
+    with pytest.raises(UnstableError, match="singular"):
+        stationary(Quadratic(np.float32([[1, 1 / 3], [1 / 3, 1 / 9 + 1e-8]]), 1), 0.1)
 
 
 def test_the_standard_least_squares_experiment_gets_its_answers(agrees):
