@@ -12,7 +12,7 @@ from sgdsim import diagnostics
 from sgdsim.arena import cuts
 from sgdsim.claims.core import Evidence, Trial, claim
 from sgdsim.claims.matrices import STANDARD
-from sgdsim.claims.rows import equal, wrong
+from sgdsim.claims.rows import equal, strict, wrong
 from sgdsim.diagnostics import Rule, Step
 from sgdsim.engine.methods import Optax
 from sgdsim.problems import LeastSquares, Quadratic
@@ -30,7 +30,7 @@ def pflug_cuts_too_often(trial: Trial) -> Evidence:
     """
     problem, step_size, burn_in, stops = Quadratic(*STANDARD.pair), 1e-5, 100, (400, 1600)
     rule = Optax(_pflug, {"step_size": step_size, "burn_in": burn_in})
-    counts = trial.run(cuts.counts, problem, [rule], problem.start, stops, chains=4096)[0]
+    counts = trial.run(cuts.counts, problem, [rule], problem.start, stops, chains=2**16)[0]
     for steps, count in zip(stops, counts, strict=True):
         uncut, law = (
             estimates.proportion(count == 0),
@@ -66,7 +66,7 @@ def distance_tracks_oracle(trial: Trial) -> Evidence:
     uncut = math.log10(first["step_size"] * curvatures.min() * steps)
     logs = map(estimates.mean, uncut + counts[:, 0] * math.log10(_FACTOR))
     check, *controls = (equal(*row, 0, within=1) for row in zip(rules, logs, strict=True))
-    yield check
+    yield strict(check)
     yield from map(wrong, controls)
     yield (
         f"Least squares with H = diag(1, 1/2, ..., 1/20) and N = {steps:,}. Each cut halves the "

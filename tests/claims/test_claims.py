@@ -36,7 +36,7 @@ def test_a_simulated_rate_lies_well_inside_its_tolerance(name):
         if row.control or not row.stderr:
             continue
         if row.strict or (0 < row.high - row.low < math.inf and name not in APPROXIMATE):
-            assert row.strict or name == "distance-tracks-oracle", row
+            assert row.strict, row
             room = min(row.estimate - row.low, row.high - row.estimate)
             assert room >= TOLERANCE * row.stderr, row
 
