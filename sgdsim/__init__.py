@@ -11,8 +11,9 @@ from sgdsim.errors import InputError, LimitError, UnstableError
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from sgdsim import claims, diagnostics, schedules, theory
+    from sgdsim import claims, data, diagnostics, schedules, theory
     from sgdsim.arena.compare import compare
+    from sgdsim.data import load_data
     from sgdsim.engine.statistics import Statistic
     from sgdsim.problems import (
         SVM,
@@ -36,9 +37,10 @@ if TYPE_CHECKING:
     from sgdsim.studies.sweep import sweep
     from sgdsim.studies.tuning import tune
 
-_MODULES = ("claims", "diagnostics", "schedules", "theory")
+_MODULES = ("claims", "data", "diagnostics", "schedules", "theory")
 _NAMES = {
     "arena.compare": "compare",
+    "data": "load_data",
     "engine.statistics": "Statistic",
     "problems": "Custom FiniteSum Lasso LeastSquares Logistic Problem Projected Quadratic SVM "
     "UniformlyConvex",

@@ -4,12 +4,15 @@ import csv
 import itertools
 import math
 import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sgdsim.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_CUT = re.compile(r",\s*(0\d+)\s*(,|$)")
+_FILLED = re.compile(r"[^\s,;]")
 # A missing or mistyped number, which must not be skipped as a label.
 _SPOILT = re.compile(
     r"\W*(\d.*|\w[.,]\d.*|n/?a|nan|null|none|missing|inf|infinity|true|false|)|#\S*", re.I
@@ -39,18 +42,32 @@ def is_label(cell: str) -> bool:
     return not _SPOILT.fullmatch(cell)
 
 
+def text_of(content: bytes) -> str:
+    """A byte that is not UTF-8 can spoil a word, but never pass for part of a number."""
+    return content.decode("utf-8-sig", errors="replace")
+
+
+def lines_of(text: str) -> tuple[dict[int, str], dict[int, str]]:
+    """By their numbers, the lines that are neither empty nor comments, and the comments."""
+    if "\0" in text:
+        raise InputError("it is not UTF-8 text. Save it as CSV in UTF-8.")
+    text = text.replace("\N{MINUS SIGN}", "-").replace("\r\n", "\n").replace("\r", "\n")
+    lines = {n: line for n, line in enumerate(text.split("\n"), 1) if _FILLED.search(line)}
+    comments = [n for n, line in lines.items() if _COMMENT.match(line.lstrip())]
+    return lines, {n: lines.pop(n) for n in comments}
+
+
 def rows_of(text: str) -> list[Row]:
     """The rows that are neither empty nor comments."""
-    if "\0" in text:
-        raise InputError("it is not UTF-8 text. Save it as CSV in UTF-8, or as .npy.")
-    every = enumerate(re.split(r"\r\n?|\n", text.replace("\N{MINUS SIGN}", "-")), 1)
-    lines = {n: s for n, s in every if re.search(r"[^\s,;]", s) and not _COMMENT.match(s.lstrip())}
-    separator = _separator(list(lines.values()))
-    rows = [_split(number, line, separator) for number, line in lines.items()]
+    lines, _ = lines_of(text)
+    separator = separator_of(list(lines.values()))
+    if separator == ",":
+        refuse_cut_numbers(lines.items())
+    rows = [split(number, line, separator) for number, line in lines.items()]
     return [row for row in rows if row.cells]
 
 
-def _separator(lines: list[str]) -> str:
+def separator_of(lines: list[str]) -> str:
     """Titles come first and may hold any sign, so the last line of several numbers decides."""
     for place, line in enumerate(line for line in reversed(lines) if re.search(r"\d", line)):
         bare = re.sub(r'"[^"]*"', "q", line).strip()
@@ -60,46 +77,60 @@ def _separator(lines: list[str]) -> str:
     return "\t"
 
 
-def _split(number: int, line: str, separator: str) -> Row:
+def split(number: int, line: str, separator: str) -> Row:
+    """A line's cells, without quotes or padding."""
     if separator == " ":
         line = " ".join(line.split())
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error as error:
-        raise InputError(f"line {number} cannot be split into cells: {error}.") from None
-    cells, fields = [cell.strip() for cell in cells], len(cells)
+    if '"' in line or " " in line or not line.isprintable():
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise InputError(f"line {number} cannot be split into cells: {error}.") from None
+        cells = [cell.strip() for cell in cells]
+    else:
+        cells = line.split(separator)  # several times faster
+    fields = len(cells)
     while cells and not cells[-1] and line != '""':  # which is pandas' missing value in a column
         cells.pop()
-    if separator == "," and '"' not in line:
-        for before, cell in itertools.pairwise(cells):
-            if re.fullmatch(r"0\d+", cell):
-                raise InputError(
-                    f"line {number} has '{before},{cell}', which may be one number or two. Use "
-                    "decimal points, and no thousands separators."
-                )
     return Row(number, cells, fields, line.startswith('"') and not line.rstrip().endswith('"'))
+
+
+def refuse_cut_numbers(lines: Iterable[tuple[int, str]]) -> None:
+    """Between commas, a cell such as 05 suggests that some commas lie within numbers."""
+    for number, line in lines:
+        if '"' not in line and (found := _CUT.search(line)):
+            before = line[: found.start()].rpartition(",")[2].strip()
+            raise InputError(
+                f"line {number} has '{before},{found[1]}', which may be one number or two. Use "
+                "decimal points, and no thousands separators."
+            )
 
 
 def values_of(rows: list[Row]) -> list[list[float]]:
     """Every cell as a number, under one decimal sign."""
-    values = [[_value(row.line, cell) for cell in row.cells] for row in rows]
-    commas = [(row.line, cell) for row in rows for cell in row.cells if "," in cell]
-    if commas:
-        line, cell = commas[0]
-        points = any("." in cell for row in rows for cell in row.cells)
-        if points or all(_GROUPED.fullmatch(cell) for _, cell in commas):
-            raise InputError(
-                f"line {line} has {cell!r}, whose comma may mark decimals or thousands. Use "
-                "decimal points throughout, and no thousands separators."
-            )
+    values = [[value_of(f"line {row.line}", cell) for cell in row.cells] for row in rows]
+    commas = ((row.line, cell) for row in rows for cell in row.cells if "," in cell)
+    require_one_sign(commas, any("." in cell for row in rows for cell in row.cells))
     return values
 
 
-def _value(line: int, cell: str) -> float:
+def require_one_sign(commas: Iterator[tuple[int, str]], points: bool) -> None:
+    """Refuse these numbers with commas, unless the commas can only mark decimals."""
+    if first := next(commas, None):
+        every = itertools.chain([first], commas)
+        if points or all(_GROUPED.fullmatch(cell) for _, cell in every):
+            raise InputError(
+                f"line {first[0]} has {first[1]!r}, whose comma may mark decimals or thousands. "
+                "Use decimal points throughout, and no thousands separators."
+            )
+
+
+def value_of(place: str, cell: str) -> float:
+    """A cell as a finite number."""
     if is_number(cell) and math.isfinite(value := float(cell.replace(",", "."))):
         return value
     found = f"{cell[:40]!r}" if cell else "an empty cell"
     raise InputError(
-        f"line {line} has {found} where a finite number belongs. Correct it, or start the line "
+        f"{place} has {found} where a finite number belongs. Correct it, or start the line "
         "with # if it is a comment."
     )

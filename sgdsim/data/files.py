@@ -9,7 +9,7 @@ import numpy as np
 
 from sgdsim import checks
 from sgdsim.checks import Floats
-from sgdsim.data import table
+from sgdsim.data import cells, table
 from sgdsim.errors import InputError, LimitError
 
 MAX_BYTES = 32 * 2**20
@@ -37,8 +37,7 @@ def read_matrix(path: str | os.PathLike[str]) -> Floats:
     try:
         if source.suffix.lower() == ".npy":
             return _shaped(_from_npy(content))
-        # A byte that is not UTF-8 can spoil a label, but never pass for part of a number.
-        return _shaped(table.numbers(content.decode("utf-8-sig", errors="replace")))
+        return _shaped(table.numbers(cells.text_of(content)))
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 

@@ -9,7 +9,7 @@ from sgdsim.checks import Floats
 from sgdsim.data.cells import Row, is_label, is_number, rows_of, values_of
 from sgdsim.errors import InputError
 
-_CORNERS = ("", "Unnamed: 0", "index")  # what pandas and R write above an index
+CORNERS = ("", "Unnamed: 0", "index")  # what pandas and R write above an index
 
 
 def numbers(text: str) -> Floats:
@@ -18,7 +18,7 @@ def numbers(text: str) -> Floats:
     if not any(is_number(cell.rstrip(",;")) for row in rows for cell in row.cells):
         shown = f"; line {rows[-1].line} has {rows[-1].cells[0][:40]!r}" if rows else ""
         raise InputError(f"it holds no plain numbers{shown}. Write a row of them on each line.")
-    titles = list(itertools.takewhile(lambda row: _is_title(row, rows[-1]), rows[:-1]))
+    titles = list(itertools.takewhile(lambda row: is_title(row, rows[-1]), rows[:-1]))
     if titles and len(rows[-1].cells) == 1 and _may_be_a_value(titles[-1].cells[0]):
         titles.pop()
     header, body = titles[-1] if titles else None, rows[len(titles) :]
@@ -36,11 +36,12 @@ def _without_columns(rows: list[Row], count: int) -> list[Row]:
     return [row._replace(cells=row.cells[count:]) for row in rows]
 
 
-def _counts(cells: list[str], first: int) -> bool:
+def counts(cells: list[str], first: int) -> bool:
+    """Whether the cells are the whole numbers from ``first`` on."""
     return all(cell == str(place) for place, cell in enumerate(cells, first))
 
 
-def _is_title(row: Row, last: Row) -> bool:
+def is_title(row: Row, last: Row) -> bool:
     """Whether a row is words, or words and numbers that cannot be a spoilt row of the table."""
     filled = [cell for cell in row.cells if cell]
     if filled and not is_label(filled[0]):
@@ -61,9 +62,9 @@ def _numbers_the_columns(rows: list[Row]) -> bool:
     cells = rows[0].cells
     if len(rows) == 1:
         return False
-    if len(cells) > 1 and cells[0] in _CORNERS and rows[1].cells[0]:
-        return _counts(cells[1:], 0) or _counts(cells[1:], 1)
-    if not _counts(cells, 0):
+    if len(cells) > 1 and cells[0] in CORNERS and rows[1].cells[0]:
+        return counts(cells[1:], 0) or counts(cells[1:], 1)
+    if not counts(cells, 0):
         return False
     if len(rows[1].cells) == len(cells) and len(cells) in (1, len(rows)):
         raise InputError(
@@ -94,11 +95,11 @@ def _has_index(header: list[str] | None, body: list[Row]) -> bool:
         return False
     if len(body) > 1 and all(map(is_label, column)):
         return True
-    if header and len(header) == width and header[0] in _CORNERS:
+    if header and len(header) == width and header[0] in CORNERS:
         return all(re.fullmatch(r"\d+(\.0+)?", cell) or is_label(cell) for cell in column)
-    if not (_counts(column, 0) or _counts(column, 1)):
+    if not (counts(column, 0) or counts(column, 1)):
         return False
-    if all(row.named for row in body) or (header and len(header) < width and _counts(header, 0)):
+    if all(row.named for row in body) or (header and len(header) < width and counts(header, 0)):
         return True
     announced = (header and len(header) == width) or (column[0] == "0" and width > 2)
     return bool(announced) and len(body) not in (1, width)

@@ -1,0 +1,152 @@
+"""Labelled rows from CSV, TSV and the like."""
+
+import contextlib
+import itertools
+import operator
+import statistics
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sgdsim.checks import Floats
+from sgdsim.data import cells, layout, table
+from sgdsim.data.cells import Row
+from sgdsim.data.records import Records, require_room
+from sgdsim.errors import InputError
+
+_SAMPLE = 200  # rows that tell the columns of words from those of numbers
+_BLOCK = 256  # rows at a time, since a string for each cell would take far more than the table
+
+
+def read(
+    lines: dict[int, str], comments: dict[int, str], options: layout.Options, position: int | None
+) -> Records:
+    """The rows of a table. ``position`` is the label's in the training file, for a test file."""
+    separator = cells.separator_of(list(lines.values()))
+
+    def split(numbers: Iterable[int]) -> Iterable[Row]:
+        return (cells.split(n, lines[n], separator) for n in numbers)
+
+    (last,) = split([max(lines)])
+    if len(last.cells) < 2:
+        raise InputError(f"line {last.line} has one cell. Give every row features and a label.")
+    above, names = layout.top_of(split(lines), last, options.header)
+    body = list(lines)[len(above) :]
+    sample = list(split(body[:: len(body) // _SAMPLE + 1]))
+    if not sample:
+        raise InputError("it has a header but no rows. Add them, or pass header=False.")
+    if separator == "," and not names:
+        cells.refuse_cut_numbers((n, lines[n]) for n in body)
+    width = len(names) or statistics.mode(len(row.cells) for row in sample)
+    require_room(len(body), width)
+    sample = [_checked(row, width) for row in sample]
+
+    ignored = {layout.column_of("ignore", given, names, width) for given in options.ignore}
+    margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in sample)
+    blank = [i for i in range(margin) if not (names and names[i])]
+    if names and names[len(blank)] in table.CORNERS:
+        ignored.add(len(blank))
+    kept = [i for i in range(len(blank), width) if i not in ignored]
+    if len(kept) < 2:
+        raise InputError("it needs a label and a feature among the columns that are not ignored.")
+    worded = [i for i in kept if _holds_words([row.cells[i] for row in sample])]
+    numeric = [i for i in kept if i not in worded]
+    numbers, words = _parsed(split(body), len(body), width, numeric, [*worded, *blank])
+    for column in blank:
+        _refuse(words.pop(column), body, column, "in a column that is otherwise empty. Delete it.")
+    columns = dict(zip(numeric, numbers.T, strict=True)) | words
+
+    covertype = layout.is_covertype(numbers)
+    if position is not None:
+        label = kept[min(position, len(kept) - 1)]
+    elif options.label is not None:
+        label = layout.column_of("label", options.label, names, width)
+    else:
+        label = numeric[-1] if covertype else layout.label_of(columns, names)
+    if label not in kept:
+        raise InputError(f"column {label + 1} is the label, but is ignored or is an index.")
+    for column in (i for i in worded if i != label):
+        remedy = f"Code the column as numbers, or pass ignore={column + 1}."
+        _refuse(words[column], body, column, f"where a number belongs. {remedy}")
+    if label in worded:
+        skipped = [cells.split(n, line, separator) for n, line in comments.items() if n > body[0]]
+        _refuse_lost_rows(above, skipped if label == 0 else [], set(words[label]), width)
+    return Records(
+        np.delete(numbers, numeric.index(label), axis=1) if label in numeric else numbers,
+        columns[label].copy(),
+        np.array(body),
+        tuple(names[i] for i in kept if i != label) if names else None,
+        kept.index(label),
+        2.0 if covertype and label == numeric[-1] else None,
+    )
+
+
+def _checked(row: Row, width: int) -> Row:
+    count = len(row.cells)
+    if count < width <= row.fields:
+        raise InputError(f"line {row.line}, column {count + 1} has an empty cell. Fill it in.")
+    if count != width:
+        raise InputError(
+            f"line {row.line} has {count} cell(s), but the table has {width} columns. Give every "
+            "row as many, or start the line with # if it is a comment."
+        )
+    return row
+
+
+def _holds_words(column: list[str]) -> bool:
+    return 2 * sum(bool(cell) and not cells.is_number(cell) for cell in column) > len(column)
+
+
+def _parsed(
+    rows: Iterable[Row], count: int, width: int, numeric: list[int], worded: list[int]
+) -> tuple[Floats, dict[int, NDArray[Any]]]:
+    """The numeric columns as one table, and each of the others."""
+    if not numeric:
+        raise InputError("it has no column of plain numbers. Remove units and thousands signs.")
+    numbers = np.empty((count, len(numeric)))
+    words = {i: np.empty(count, object) for i in worded}
+    pick = operator.itemgetter(*numeric) if len(numeric) > 1 else lambda row: [row[numeric[0]]]
+    commas, points, rows = [], False, iter(rows)
+    for start in range(0, count, _BLOCK):
+        block = [_checked(row, width) for row in itertools.islice(rows, _BLOCK)]
+        texts = [";".join(pick(row.cells)) for row in block]
+        points = points or any("." in text for text in texts)
+        commas += [(row.line, text) for row, text in zip(block, texts, strict=True) if "," in text]
+        numbers[start : start + _BLOCK] = _values(block, texts, numeric)
+        for i, column in words.items():
+            column[start : start + _BLOCK] = [row.cells[i] for row in block]
+    marked = ((line, cell) for line, text in commas for cell in text.split(";") if "," in cell)
+    cells.require_one_sign(marked, points)
+    return numbers, words
+
+
+def _values(block: list[Row], texts: list[str], numeric: list[int]) -> Any:
+    """NumPy reads a sound block quickly; cell by cell, a spoilt one gives up the place."""
+    with contextlib.suppress(ValueError):
+        plain = [text.replace(",", ".") or "empty" for text in texts]
+        values = np.loadtxt(plain, delimiter=";", comments=None, ndmin=2)
+        if values.shape == (len(block), len(numeric)) and np.isfinite(values).all():
+            return values
+    return [
+        [cells.value_of(f"line {row.line}, column {i + 1}", row.cells[i]) for i in numeric]
+        for row in block
+    ]
+
+
+def _refuse(words: NDArray[Any], lines: list[int], column: int, problem: str) -> None:
+    """Refuse the first of these cells that is not empty."""
+    for line, word in zip(lines, words, strict=True):
+        if word:
+            raise InputError(f"line {line}, column {column + 1} has {word[:40]!r} {problem}")
+
+
+def _refuse_lost_rows(above: list[Row], comments: list[Row], classes: set[str], width: int) -> None:
+    """Where labels are words, a row can look like a title or a comment."""
+    lost = [row for row in above if classes & set(filter(None, row.cells))]
+    lost += [row for row in comments if len(row.cells) == width]
+    if lost:
+        raise InputError(
+            f"line {lost[0].line} may be a row, or a title or comment. Correct it or delete it."
+        )

@@ -1,0 +1,80 @@
+"""Data sets that are known by name, and downloaded once."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sgdsim.errors import InputError
+
+
+class Download(NamedTuple):
+    """A published file."""
+
+    file: str
+    address: str
+    sha256: str
+
+
+NAMED = {
+    "covertype": Download(
+        "covtype.data.gz",
+        "https://ndownloader.figshare.com/files/5976039",
+        "614360d0257557dd1792834a85a1cdebfadc3c4f30b011d56afee7ffb5b15771",
+    )
+}
+
+
+def path_of(argument: str, source: Any) -> Path:
+    """The file that a path or a name means. A file of that name comes first."""
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"{argument} must be a path or one of {', '.join(NAMED)}; got {type(source).__name__}."
+        )
+    if isinstance(source, str) and source.lower() in NAMED and not Path(source).is_file():
+        return fetch(NAMED[source.lower()])
+    return Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's fails on an unknown user)
+
+
+def fetch(download: Download) -> Path:
+    """The file in the user's cache, or under SGDSIM_DATA, once its checksum is right."""
+    import pooch
+
+    folder = Path(os.environ.get("SGDSIM_DATA") or pooch.os_cache("sgdsim")).expanduser()
+    store = pooch.create(folder, "", registry={download.file: f"sha256:{download.sha256}"})
+    store.urls[download.file] = download.address
+    bar = _Bar(download.file)
+    try:
+        downloader = pooch.HTTPDownloader(progressbar=bar, timeout=30)
+        return Path(store.fetch(download.file, downloader=downloader))
+    except (OSError, ValueError) as error:
+        cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
+        raise InputError(
+            f"Cannot download {download.file} ({cause}). Fetch {download.address} yourself, and "
+            f"save it as {folder / download.file}. Its SHA-256 is {download.sha256}."
+        ) from None
+    finally:
+        bar.close()
+
+
+class _Bar:
+    """A rich progress bar on stderr, with the methods that pooch calls."""
+
+    total = 0
+
+    def __init__(self, name: str) -> None:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        self._progress = Progress(console=Console(stderr=True), redirect_stdout=False)
+        self._task = self._progress.add_task(f"Downloading {name}")
+
+    def update(self, size: int) -> None:
+        self._progress.start()
+        self._progress.update(self._task, total=self.total or None, advance=size)
+
+    def reset(self) -> None:
+        self._progress.update(self._task, completed=0)
+
+    def close(self) -> None:
+        if self._progress.live.is_started:
+            self._progress.stop()

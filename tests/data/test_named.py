@@ -1,0 +1,59 @@
+import gzip
+import hashlib
+import http.server
+import threading
+
+import pytest
+
+from sgdsim import InputError, load_data
+from sgdsim.data import named
+
+ROW = "5," * 10 + "1,0,0,0,1," + "0," * 39
+CONTENT = gzip.compress("".join(f"{ROW}{kind}\n" for kind in (1, 2, 7)).encode())
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(server.content)))
+            self.end_headers()
+            self.wfile.write(server.content)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.content = CONTENT
+        address = f"http://127.0.0.1:{server.server_port}/rows"
+        download = named.Download("rows.gz", address, hashlib.sha256(CONTENT).hexdigest())
+        monkeypatch.setitem(named.NAMED, "covertype", download)
+        monkeypatch.setenv("SGDSIM_DATA", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_it_downloads_once(server, capsys):
+    assert load_data("covertype").labels.tolist() == [-1, 1, -1]
+    out, err = capsys.readouterr()
+    assert not out and "100%" in err
+    server.content = b""
+    assert load_data("covertype", positive=7).labels.tolist() == [-1, -1, 1]
+
+
+def test_a_wrong_file_is_not_kept(server, tmp_path):
+    server.content = CONTENT[:-1]
+    with pytest.raises(InputError, match="checksum is wrong"):
+        load_data("covertype")
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_offline_it_says_what_to_put_where(server, tmp_path):
+    server.shutdown()
+    server.server_close()
+    with pytest.raises(InputError, match=r"Fetch http://127\S+ yourself") as refusal:
+        load_data("covertype")
+    target = tmp_path / "cache" / "rows.gz"
+    assert str(target) in str(refusal.value)
+    target.write_bytes(CONTENT)
+    assert len(load_data("covertype").labels) == 3
