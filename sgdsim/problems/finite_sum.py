@@ -8,7 +8,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from numpy.typing import ArrayLike
 
 from sgdsim import checks, pytree, theory
@@ -19,11 +19,11 @@ from sgdsim.problems.base import StationaryLaw
 from sgdsim.problems.bowl import times
 from sgdsim.problems.linear_model import LOSSES, LinearModel
 from sgdsim.problems.local import no_unique_optimum
+from sgdsim.problems.rows import HeldOut, coded, mean_over
 from sgdsim.problems.solvers import Objective
 from sgdsim.pytree import static
 from sgdsim.theory import expansion
 
-_BLOCK = 1024  # rows at a time, so that memory does not grow as rows * chains
 _CHEAP_ROWS = 64  # for each sample of a batch
 
 
@@ -45,6 +45,7 @@ class FiniteSum(LinearModel):
         batch_size: How many rows a gradient averages.
         sampling: "replacement" for independent rows, or "reshuffle" for epochs that each visit
             every row once, in a new order.
+        held_out: Other rows as (features, labels), on which curves record "held_out_loss".
 
     >>> FiniteSum([[1.0, 0.0], [0.0, 1.0]], [3.0, 0.5], l1=0.5).optimum
     array([2., 0.])
@@ -55,6 +56,7 @@ class FiniteSum(LinearModel):
     ridge: float
     l1: float
     sampling: str = static()
+    held_out: HeldOut | None
     minimum: float
     """f(theta*)."""
     _losses: Floats
@@ -75,6 +77,8 @@ class FiniteSum(LinearModel):
         l1: float = 0.0,
         batch_size: int = 1,
         sampling: str = "replacement",
+        *,
+        held_out: tuple[ArrayLike, ArrayLike] | None = None,
     ) -> None:
         self._set(
             loss_name=checks.choice("loss", loss, LOSSES),
@@ -84,7 +88,8 @@ class FiniteSum(LinearModel):
             sampling=checks.choice("sampling", sampling, ("replacement", "reshuffle")),
             features=fitting.features_of(features),
         )
-        self._set(labels=fitting.labels_of(labels, len(self.features), loss))
+        labels, others = coded(self.features, labels, held_out, loss)
+        self._set(labels=labels, held_out=others)
         table = self._table
         optimum, factor = table.fit()
         losses, slope = table.losses(optimum), table.slopes(optimum) @ self.features
@@ -142,16 +147,7 @@ class FiniteSum(LinearModel):
 
     def _mean(self, total: Callable[..., Array]) -> Array:
         """A mean over rows, from ``total(features, labels, losses at the optimum)`` of blocks."""
-        columns = [jnp.asarray(column) for column in (self.features, self.labels, self._losses)]
-        blocks = (len(self.labels) - 1) // _BLOCK
-
-        def add(i: Array, so_far: Array) -> Array:
-            return so_far + total(
-                *(lax.dynamic_slice_in_dim(c, i * _BLOCK, _BLOCK) for c in columns)
-            )
-
-        last = total(*(column[blocks * _BLOCK :] for column in columns))
-        return (lax.fori_loop(0, blocks, add, last) if blocks else last) / len(self.labels)
+        return mean_over(total, self.features, self.labels, self._losses)
 
     def knows(self, method: str) -> bool:
         dependent = self.sampling == "reshuffle" and method == "full_gradient"
@@ -224,6 +220,7 @@ class FiniteSum(LinearModel):
         digest = hashlib.sha256(self.features.data)
         digest.update(self.labels.data)
         return super().describe() | {
+            **({"held_out_rows": len(self.held_out.labels)} if self.held_out else {}),
             "rows": len(self.labels),
             "checksum": digest.hexdigest()[:16],
             "loss": self.loss_name,

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from sgdsim import checks
 from sgdsim.engine.chain import Reading
 from sgdsim.engine.methods import Method
-from sgdsim.engine.statistics import Statistic
+from sgdsim.engine.statistics import Statistic, View
 from sgdsim.errors import UnstableError
 from sgdsim.problems import Problem
+from sgdsim.problems.rows import held_out_of
 from sgdsim.results import Estimate, estimates
 from sgdsim.studies import averages as averaging
 from sgdsim.studies import common, optimizers, validity
@@ -34,6 +35,16 @@ def records_of(records: int | Sequence[int], steps: int) -> NDArray[np.int64]:
         checks.count("the number of records", np.size(records), at_least=0, at_most=MAX_RECORDS)
         chosen = [checks.count("each of records", n, at_most=steps) for n in np.ravel(records)]
     return np.unique(np.array([*chosen, steps], np.int64))
+
+
+class HeldOutLoss(Statistic):
+    """The last iterate's mean loss on the problem's held-out rows."""
+
+    moment = 4
+    lowest = 0.0
+
+    def read(self, memory: None, totals: None, view: View) -> tuple[None, jax.Array]:
+        return None, held_out_of(view.problem).loss(view.theta)
 
 
 class Curves(NamedTuple):
@@ -70,6 +81,7 @@ class Recording:
         own: dict[str, Statistic] = {
             self.risk: averaging.LastIterate(),
             **{self.name_of(average): offered[average] for average in self.averages},
+            **({"held_out_loss": HeldOutLoss()} if held_out_of(problem) else {}),
             "step_size": averaging.StepSize(),
         }
         origin = jax.tree.map(np.zeros_like, problem.start)

@@ -1,0 +1,76 @@
+"""Means over stored rows, and the rows that are held out of training."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import ArrayLike
+
+from sgdsim import checks
+from sgdsim.checks import Floats
+from sgdsim.errors import InputError
+from sgdsim.problems import fitting
+from sgdsim.problems.bowl import times
+from sgdsim.problems.linear_model import LOSSES
+from sgdsim.pytree import Frozen, static
+
+_BLOCK = 1024  # rows at a time, so that memory does not grow as rows * chains
+
+
+def mean_over(total: Callable[..., Array], *stored: Floats) -> Array:
+    """A mean over rows, from the ``total`` of each block of these arrays."""
+    columns, rows = [jnp.asarray(column) for column in stored], len(stored[0])
+    blocks = (rows - 1) // _BLOCK
+
+    def add(i: Array, so_far: Array) -> Array:
+        return so_far + total(*(lax.dynamic_slice_in_dim(c, i * _BLOCK, _BLOCK) for c in columns))
+
+    last = total(*(column[blocks * _BLOCK :] for column in columns))
+    return (lax.fori_loop(0, blocks, add, last) if blocks else last) / rows
+
+
+class HeldOut(Frozen):
+    """Rows that SGD never samples."""
+
+    features: Floats
+    labels: Floats
+    loss_name: str = static()
+
+    def loss(self, theta: Array) -> Array:
+        """Their mean loss, without the penalties."""
+        value = LOSSES[self.loss_name].value
+        return mean_over(
+            lambda x, y: jnp.sum(value(jnp, times(x, theta), y)), self.features, self.labels
+        )
+
+
+def held_out_of(problem: Any) -> Any:
+    """The `HeldOut` of a problem, or of the one that it projects; None if it has none."""
+    return getattr(getattr(problem, "problem", problem), "held_out", None)
+
+
+def coded(
+    features: Floats, labels: ArrayLike, held_out: Any, loss: str
+) -> tuple[Floats, HeldOut | None]:
+    """The training labels, and the held-out rows with their labels in the same coding."""
+    rows, dim = features.shape
+    own = fitting.labels_of(labels, rows, loss)
+    if held_out is None:
+        return own, None
+    if not isinstance(held_out, tuple | list) or len(held_out) != 2:
+        raise InputError(f"held_out must be (features, labels), got {type(held_out).__name__}.")
+    others, given = held_out[0], np.ravel(held_out[1])
+    others = checks.array("held_out", getattr(others, "toarray", lambda: others)())
+    others = others[:, None] if others.ndim == 1 else others
+    if others.shape != (len(given), dim):
+        raise InputError(
+            f"held_out must have {dim} columns and a row for each of its {len(given):,} labels, "
+            f"got shape {others.shape}."
+        )
+    try:
+        both = fitting.labels_of(np.append(labels, given), rows + len(given), loss)
+    except InputError as error:
+        raise InputError(f"held_out must be labelled as the training rows are: {error}") from None
+    return own, HeldOut(others, both[rows:], loss)
