@@ -15,8 +15,9 @@ from sgdsim.errors import InputError
 
 
 def given(config: Any) -> dict[str, Any]:
-    """The fields of a config object that are not None."""
-    return present(**{f.name: getattr(config, f.name) for f in dataclasses.fields(config)})
+    """The fields of a config object that are neither None nor a switch left off."""
+    values = {f.name: getattr(config, f.name) for f in dataclasses.fields(config)}
+    return present(**{name: value for name, value in values.items() if value is not False})
 
 
 def present(**values: Any) -> dict[str, Any]:

@@ -42,6 +42,7 @@ def _where(flags: config.CompareConfig) -> dict[str, Any]:
         start=flags.start, step_size=flags.step_size, batch_size=flags.batch_size
     )
     own |= {k: v for k, v in arguments.given(flags.problem).items() if v != default.get(k)}
+    own |= arguments.given(flags.data)
     arguments.refuse_unused(own | arguments.given(flags.projection), (), "--suite")
     names = [name.replace("_", "-") for name in suites.SUITES]
     return {"problem": arguments.python_name(arguments.chosen("suite", flags.suite, names))}

@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from sgdsim import problems
+from sgdsim import data, problems
 from sgdsim.checks import Floats
 from sgdsim.cli import arguments, arrays, messages
-from sgdsim.config import StudyConfig
+from sgdsim.config import ProblemConfig, StudyConfig
 from sgdsim.errors import InputError
 from sgdsim.problems import Problem
+from sgdsim.problems.linear_model import LOSSES
 
 
 class _Kind(NamedTuple):
@@ -45,7 +46,15 @@ def setting_of(config: StudyConfig) -> Setting:
     name = flags.pop("problem")
     _check_region(region)
     points = arguments.present(start=config.start, centre=region.get("centre"))
-    free, found = (_own if arguments.is_file(name) else _built_in)(name, flags, points)
+    reading = arguments.given(config.data)
+    if "data" in reading:
+        if name != ProblemConfig.problem:
+            raise InputError(f"--data takes the place of --problem {name}; choose a --loss.")
+        free, found = _stored(reading, flags, points)
+    elif reading:
+        raise InputError(f"{messages.flag(next(iter(reading)))} needs --data.")
+    else:
+        free, found = (_own if arguments.is_file(name) else _built_in)(name, flags, points)
     region |= arguments.present(centre=found.get("centre"))
 
     def problem(batch_size: int | None) -> Problem:
@@ -83,6 +92,28 @@ def _built_in(name: str, flags: dict[str, Any], points: dict[str, str]) -> _Buil
             return make(**values, **arguments.present(batch_size=batch_size))
 
     return problem, found
+
+
+def _stored(reading: dict[str, Any], flags: dict[str, Any], points: dict[str, str]) -> _Built:
+    arguments.refuse_unused(flags, ("ridge", "l1", "sampling", "data_seed"), "--data")
+    loss = arguments.chosen("loss", reading.pop("loss", "logistic"), LOSSES)
+    if "header" in reading:
+        answer = arguments.chosen("header", reading["header"], ("true", "false", "yes", "no"))
+        reading["header"] = answer in ("true", "yes")
+    if "data_seed" in flags:
+        if "test_fraction" not in reading:
+            raise InputError("--data-seed needs --test-fraction; it shuffles that split.")
+        reading["seed"] = flags.pop("data_seed")
+    if "sampling" in flags:
+        flags["sampling"] = arguments.python_name(flags["sampling"])
+    with messages.renamed(seed="data_seed"):
+        rows = data.load_data(reading.pop("data"), binary=loss != "squared", **reading)
+
+    def problem(batch_size: int | None) -> Problem:
+        options = flags | arguments.present(batch_size=batch_size, held_out=rows.held_out)
+        return problems.FiniteSum(rows.features, rows.labels, loss, **options)
+
+    return problem, arrays.resolve(points, None, default_dim=rows.features.shape[1])[0]
 
 
 def _own(typed: str, flags: dict[str, Any], points: dict[str, str]) -> _Built:

@@ -5,7 +5,7 @@ setting which would be ignored can be refused.
 """
 
 from sgdsim.config.optimizer import OptimizerConfig, ScheduleConfig
-from sgdsim.config.problem import ProblemConfig, RegionConfig
+from sgdsim.config.problem import DataConfig, ProblemConfig, RegionConfig
 from sgdsim.config.studies import (
     CompareConfig,
     CurvesConfig,
@@ -22,6 +22,7 @@ from sgdsim.config.studies import (
 __all__ = [
     "CompareConfig",
     "CurvesConfig",
+    "DataConfig",
     "OptimizerConfig",
     "OutputConfig",
     "ProblemConfig",

@@ -33,9 +33,9 @@ class ProblemConfig:
     exponent: float | None = None
     """Of uniformly-convex, |theta|^exponent / exponent; 2.5 by default."""
     ridge: float | None = None
-    """The weight of the quadratic penalty of svm or lasso."""
+    """The weight of the quadratic penalty of svm, lasso or --data."""
     l1: float | None = None
-    """The weight of the L1 penalty of lasso."""
+    """The weight of the L1 penalty of lasso or --data."""
     rows: int | None = None
     """How many samples lasso stores."""
     nonzero: int | None = None
@@ -43,9 +43,35 @@ class ProblemConfig:
     feature_decay: float | None = None
     """The power by which the eigenvalues of lasso's features fall."""
     data_seed: int | None = None
-    """The seed of lasso's rows."""
+    """The seed of lasso's rows, or of the split of --data."""
     sampling: str | None = None
-    """Of lasso's rows: replacement (the default) or reshuffle."""
+    """Of the rows of lasso or --data: replacement (the default) or reshuffle."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig:
+    """Your own rows, in place of --problem. They also take --ridge, --l1 and --sampling."""
+
+    data: str | None = None
+    """A LIBSVM, CSV, TSV or .npz file, perhaps compressed, or the name covertype."""
+    loss: str | None = None
+    """logistic (the default), hinge or squared."""
+    label: str | None = None
+    """The label column: its name, its number from 1, first or last. Needed where it is unclear."""
+    positive: str | None = None
+    """The class that becomes +1, against all others; by default the later of two."""
+    ignore: tuple[str, ...] | None = None
+    """Columns to leave out, by name or number."""
+    header: str | None = None
+    """true or false: whether the table has a header. Needed where it is unclear."""
+    standardise: bool = False
+    """Give each feature mean 0 and variance 1 on the training rows."""
+    intercept: bool = False
+    """Add a last column of ones."""
+    test_fraction: float | None = None
+    """The share of the rows to hold out at random, such as 0.2."""
+    test_data: str | None = None
+    """A second file, whose rows are held out."""
 
 
 @dataclass(frozen=True, kw_only=True)

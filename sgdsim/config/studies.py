@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from sgdsim.config.optimizer import OptimizerConfig
-from sgdsim.config.problem import ProblemConfig, RegionConfig
+from sgdsim.config.problem import DataConfig, ProblemConfig, RegionConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +53,7 @@ class StudyConfig:
     precision: str = "auto"
     """Of the state: auto, float32 or float64."""
     problem: ProblemConfig = field(default_factory=ProblemConfig)
+    data: DataConfig = field(default_factory=DataConfig)
     projection: RegionConfig = field(default_factory=RegionConfig)
     output: OutputConfig = field(default_factory=OutputConfig)
 
@@ -140,7 +141,7 @@ class CompareConfig(StudyConfig):
     steps: int = 100_000
     """The gradient evaluations that each chain may spend."""
     rules: tuple[str, ...] | None = None
-    """Names such as pflug,distance,path-ratio,step-decay, or file.py:name; by default 14 rules."""
+    """Names such as pflug,distance,path-ratio,step-decay, or file.py:name; by default 15 rules."""
     suite: str | None = None
     """In place of one problem: standard, tuning or held-out."""
     step_size: float | None = None
