@@ -13,7 +13,7 @@ PUBLISHED = ("pflug", "distance", "yaida", "sasa", "sasa_plus", "coupling", "spl
 RULES = {
     "path_ratio": "path_ratio",
     **{name: name for name in PUBLISHED},
-    "distance 1/4": functools.partial(diagnostics.distance, factor=0.25),
+    "distance_quarter": "distance_quarter",
     "path_ratio stepwise": functools.partial(diagnostics.path_ratio, stepwise=True),
     "step_decay": "step_decay",
 }

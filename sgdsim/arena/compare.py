@@ -163,7 +163,7 @@ def _entrants(rules: Mapping[str, Any], setting: Setting) -> dict[str, Entrant]:
     ready = {name: each for name, rule in rules.items() if (each := entrant(name, rule, setting))}
     if not ready:
         raise InputError(
-            f"rules holds only the oracle, which does not know the constants of "
+            f"rules holds only {', '.join(rules)}, which cannot run on this "
             f"{type(setting.problem).__name__}. Add another rule."
         )
     return ready

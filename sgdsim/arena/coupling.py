@@ -10,6 +10,7 @@ from sgdsim.arena.threads import State, Thread, Threaded
 from sgdsim.diagnostics import squared_distance
 from sgdsim.diagnostics.arithmetic import select
 from sgdsim.engine.problem import Problem
+from sgdsim.errors import InputError
 from sgdsim.noise import Draw
 from sgdsim.pytree import Tree
 
@@ -22,7 +23,8 @@ class Coupling(Threaded):
     multiplied by ``factor`` and the twin is put back to where it was ``back`` moves ago. To keep
     memory fixed, it goes to the older of two snapshots, which is ``back`` to 2 ``back`` moves old.
 
-    A move takes two gradients on one sample, so the chain moves at the even steps only.
+    A move takes two gradients on one sample, so the chain moves at the even steps only. That
+    needs independent samples, so reshuffled epochs are refused.
 
     >>> import sgdsim
     >>> rule = Coupling(optax.sgd(0.5))
@@ -54,12 +56,28 @@ class Coupling(Threaded):
         )
 
     def init(self, theta: Tree, draw: Draw) -> State:
-        twin = jax.tree.map(lambda leaf: leaf + self.offset, theta)
-        return self._first(theta, twin, (squared_distance(theta, twin), twin, twin), draw)
+        return self._first(theta, theta, (squared_distance(theta, theta), theta, theta), draw)
 
     def step(
         self, problem: Problem, theta: Tree, state: State, sample: Tree, stretch: float = 1.0
     ) -> tuple[Tree, State, Tree]:
+        if getattr(problem, "period", 1) > 1:
+            raise InputError(
+                "Coupling moves on every other sample, which would break up reshuffled epochs. "
+                "Sample with replacement."
+            )
+
+        def place(theta: Tree, state: State) -> tuple[Tree, State]:
+            """Put the twin in the feasible set, on whichever side has the more room."""
+            up, down = (
+                problem.project(jax.tree.map(lambda leaf, s=sign: leaf + s * self.offset, theta))
+                for sign in (1, -1)
+            )
+            cramped = 2 * squared_distance(theta, up) < squared_distance(theta, down)
+            twin = select(cramped, down, up)
+            memory = squared_distance(theta, twin), twin, twin
+            return theta, state._replace(other=state.other._replace(theta=twin), memory=memory)
+
         def move(theta: Tree, state: State) -> tuple[Tree, State]:
             scale = stretch * state.status.scale
             (theta, inner), _ = self._move(problem, Thread(theta, state.inner), sample, scale)
@@ -74,6 +92,7 @@ class Coupling(Threaded):
             return theta, State(state.clock, self._judged(state, ratio, cut), inner, twin, memory)
 
         state = state._replace(clock=state.clock + 1)
-        moved, state = lax.cond(state.clock % 2 == 0, move, lambda *same: same, theta, state)
+        turn = jnp.where(state.clock == 1, 2, state.clock % 2)
+        moved, state = lax.switch(turn, [move, lambda *same: same, place], theta, state)
         # This gradient is computed only if a statistic reads it.
         return moved, state, problem.gradient(theta, sample)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,17 +35,21 @@ class Log(NamedTuple):
 
     cuts: Any
     last_cut: Any
+    scales: Any = 1
+    """How many step sizes it sets. With several, the cuts are their sum, and stages are unknown."""
 
 
 class Cuts(Statistic):
-    """The `Log` of the first diagnostic and layer in a method's state, or None without one."""
+    """The `Log` of the diagnostics in a method's state, or None without any."""
 
     def read(self, memory: None, totals: None, view: View) -> tuple[None, Tree]:
         nodes = jax.tree.leaves(view.method_state, lambda node: isinstance(node, Status))
-        for node in nodes:
-            if isinstance(node, Status):
-                return None, Log(jax.tree.leaves(node.cuts)[0], jax.tree.leaves(node.last_cut)[0])
-        return None, None
+        found = [node for node in nodes if isinstance(node, Status)]
+        if not found:
+            return None, None
+        made = jnp.stack(jax.tree.leaves([each.cuts for each in found]))
+        latest = jnp.stack(jax.tree.leaves([each.last_cut for each in found]))
+        return None, Log(made.sum(), latest.max(), jnp.asarray(len(made)))
 
 
 def counts(

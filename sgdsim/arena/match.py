@@ -112,7 +112,7 @@ class Match:
         stages = np.zeros(len(cuts.EDGES) - 1)
         if log is None:
             return Outcome(values, risks, diverged, None, None, stages, reacts)
-        if self._mixing:
+        if self._mixing and np.max(log.scales) == 1:
             stages = cuts.histogram(log, sizes, self._mixing)
         froze = sizes[-1] * self.setting.steps < _FROZEN * sizes[0]
         return Outcome(values, risks, diverged, log.cuts[-1], froze, stages, reacts)

@@ -19,20 +19,29 @@ from sgdsim.engine import methods
 from sgdsim.engine.methods import Method, Optax
 from sgdsim.errors import InputError
 from sgdsim.noise import Draw
-from sgdsim.problems import Problem
+from sgdsim.problems import Logistic, Problem
 from sgdsim.schedules import Schedule
 from sgdsim.studies import optimizers
 
 Rule: TypeAlias = str | optimizers.Optimizer | Callable[..., Any]
 
+
+def _coupling(inner: optax.GradientTransformation, problem: Problem) -> Coupling | None:
+    """At its authors' settings, which go further back on a logistic loss."""
+    loss = getattr(problem, "loss_name", None)
+    back = 500 if isinstance(problem, Logistic) or loss == "logistic" else 100
+    return Coupling(inner, back=back) if problem.period == 1 else None
+
+
 RULES: dict[str, Callable[..., Any]] = {
     "pflug": diagnostics.pflug,
     "distance": diagnostics.distance,
+    "distance_quarter": functools.partial(diagnostics.distance, factor=0.25),
     "yaida": diagnostics.yaida,
     "sasa": diagnostics.sasa,
     "sasa_plus": diagnostics.sasa_plus,
     "path_ratio": diagnostics.path_ratio,
-    "coupling": Coupling,
+    "coupling": _coupling,
     "split_sgd": SplitSGD,
     "plateau": yardsticks.plateau,
     "oracle": yardsticks.oracle,
@@ -44,7 +53,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "exponential": lambda step_size, steps: schedules.exponential(step_size, steps),
     "warmup_stable_decay": lambda step_size, steps: schedules.warmup_stable_decay(step_size, steps),
 }
-"""The built-in rules, each at its defaults."""
+"""The built-in rules, each at its defaults but for the retuned "distance_quarter"."""
 
 DEFAULT_RULES = tuple(RULES)[: list(RULES).index("cosine") + 1]
 MAX_RULES = 64
@@ -91,7 +100,7 @@ def named(rules: Rule | Iterable[str] | Mapping[str, Rule] | None) -> dict[str, 
 
 
 def entrant(name: str, rule: Any, setting: Setting) -> Entrant | None:
-    """The rule on one problem, or None for an oracle that does not know the problem."""
+    """The rule on one problem, or None for a built-in rule that does not apply to it."""
     try:
         with tracing.precise(), tracing.blame("It"):
             return _entrant(rule, setting)
@@ -122,8 +131,13 @@ def _entrant(rule: Any, setting: Setting) -> Entrant | None:
 
     inner = optax.sgd(setting.step_size, momentum)
     made, knows = build(inner), "steps" in asked
-    if made is None and rule is yardsticks.oracle:
+    if made is None and rule in (yardsticks.oracle, _coupling):
         return None
+    if asked == ["steps"] and isinstance(made, float | jax.Array):
+        raise InputError(
+            "it asks only for steps, the length of the run, and returns a number. For a schedule, "
+            "name its argument count; for a constant step size, pass the number."
+        )
     if isinstance(made, Threaded) and made.inner.make == Given(inner):
         return Entrant(made._replace(inner=methods.sgd(setting.step_size, setting.momentum)), knows)
     if isinstance(made, Method):
@@ -153,13 +167,18 @@ def _asked(rule: Any) -> list[str]:
 
 
 def _fair(method: Method, problem: Problem) -> Method:
-    """Refuse a user's method that would get more from a step than its rivals do."""
+    """Refuse a user's method that plainly gets more from a step than its rivals do.
+
+    It counts calls in Python, and so takes a call inside a JAX loop or a vmap for one.
+    """
     if isinstance(method, Optax | Threaded):
         return method
     calls = []
 
     class Counting:
         def __getattr__(self, name: str) -> Any:
+            if name in ("full_gradient", "excess_risk", "risk"):
+                raise InputError(f"it reads the problem's {name}, where its rivals get a sample.")
             return getattr(problem, name)
 
         def gradient(self, theta: Any, sample: Any) -> Any:

@@ -77,7 +77,7 @@ def of_suite(
         for rule in rules:
             ran = np.flatnonzero([rule in each and baseline in each for each in matches])
             ran = ran if ran.size else np.arange(len(matches))
-            own = np.transpose([_ratio(matches[k], rule, baseline, score) for k in ran])
+            own = np.transpose([_ratio(matches[k], rule, baseline, score) for k in ran.tolist()])
             mean = _geometric_mean(own)
             cells.append(mean.withheld("Some problem has no ratio.", np.isnan(own).any(axis=-1)))
             medians.append(np.median(np.where(np.isnan(own), np.inf, own), axis=-1))

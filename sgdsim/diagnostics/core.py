@@ -39,6 +39,11 @@ from sgdsim.diagnostics.arithmetic import PyTree, branch, precision, select, wid
 from sgdsim.diagnostics.state import DiagnosticState, Status
 from sgdsim.errors import InputError
 
+_ACCUMULATING = (
+    "inner accumulates gradients, so most of its steps stand still and would pass for convergence. "
+    "Put the diagnostic inside: optax.MultiSteps(diagnostic(optimizer), k)."
+)
+
 Action = Callable[[Array, Array, Array], Array]
 
 
@@ -93,7 +98,7 @@ def wrap(
         watch: Hold the scale at 1, and only report the statistic and the cuts called for.
     """
     if isinstance(inner, optax.MultiSteps):
-        inner = inner.gradient_transformation()
+        raise InputError(_ACCUMULATING)
     if not isinstance(inner, optax.GradientTransformation):
         raise InputError(f"inner must be an optimizer such as optax.sgd(0.1), got {inner!r}.")
     inner = optax.with_extra_args_support(inner)
@@ -107,21 +112,29 @@ def wrap(
     def pack(layers: list[Status], params: PyTree) -> Status:
         return Status(*(join(list(field), params) for field in zip(*layers, strict=True)))
 
-    def init(params: PyTree) -> DiagnosticState:
+    def next_test_after(clock: Array) -> Array | None:
+        return None if rule.schedule is None else jnp.ceil(rule.schedule(clock)).astype(clock.dtype)
+
+    def init(params: PyTree) -> optax.OptState:
+        inner_state = inner.init(params)
+        if _holds(inner_state, optax.MultiStepsState):
+            raise InputError(_ACCUMULATING)
         if not jax.tree.leaves(params):
+            if _holds(params, optax.MaskedNode):  # a label of optax.partition that nothing has
+                return inner_state
             raise InputError(f"params must hold at least one array, got {params!r}.")
         real, clock = precision(params), jnp.zeros((), jnp.int32)
         layers = split(jax.tree.map(lambda leaf: widen(leaf, real), params))
         fresh = Status(jnp.ones((), real), clock, jnp.zeros((), real), clock)
         state = DiagnosticState(
             clock=clock,
-            next_test=rule.schedule(clock) if rule.schedule else None,
+            next_test=next_test_after(clock),
             status=pack([fresh] * len(layers), params),
             memories=tuple(map(rule.start, layers)),
             inner_state=None,
         )
         state = jax.tree.map(lambda leaf: _stored(leaf, real), state)
-        return state._replace(inner_state=inner.init(params))
+        return state._replace(inner_state=inner_state)
 
     def update(
         updates: PyTree, state: DiagnosticState, params: PyTree = None, **extra_args: Any
@@ -130,6 +143,8 @@ def wrap(
             raise InputError(
                 "A diagnostic needs params, got None. Call update(gradients, state, params)."
             )
+        if not jax.tree.leaves(params):
+            return inner.update(updates, state, params, **extra_args)
         proposal, inner_state = inner.update(updates, state.inner_state, params, **extra_args)
         clock = optax.safe_increment(state.clock)
         layers = [Status(*fields) for fields in zip(*map(split, state.status), strict=True)]
@@ -143,15 +158,14 @@ def wrap(
 
         def tested(carry: Any) -> Any:
             results = [_test(rule, watch, *each) for each in zip(*carry[1:], steps, strict=True)]
-            next_test = rule.schedule(clock) if rule.schedule else None
+            next_test = next_test_after(clock)
             return next_test, [new for new, _ in results], tuple(kept for _, kept in results)
 
         carry = state.next_test, layers, tuple(map(rule.observe, state.memories, steps))
         if state.next_test is None:
             carry = tested(carry)
         else:
-            # Compared before the increment, so that a clock stuck at its maximum tests no more.
-            due = state.clock == state.next_test - 1
+            due = (clock >= state.next_test) & (clock > state.clock)  # not if the clock is stuck
             carry = branch(due, tested, lambda carry: carry, carry)
         next_test, after, memories = carry
         return scaled, DiagnosticState(clock, next_test, pack(after, params), memories, inner_state)
@@ -173,6 +187,11 @@ def _test(rule: Rule, watch: bool, old: Status, memory: Any, step: Step) -> tupl
     )
     fresh = rule.restart(memory, step) if rule.restart else rule.start(step.after)
     return new, select(cut, fresh, memory)
+
+
+def _holds(tree: PyTree, kind: type) -> bool:
+    nodes = jax.tree.leaves(tree, lambda node: isinstance(node, kind))
+    return any(isinstance(node, kind) for node in nodes)
 
 
 def _scaled(proposal: PyTree, layer: Status) -> PyTree:

@@ -16,12 +16,13 @@ from sgdsim.diagnostics.arithmetic import inner_product
 from sgdsim.diagnostics.core import Step, wrap
 from sgdsim.diagnostics.settings import Setting, like
 from sgdsim.diagnostics.window import Mean, windowed_rule
+from sgdsim.errors import InputError
 
 
 def yaida(
     inner: optax.GradientTransformation,
     step_size: Setting,
-    momentum: Setting = 0.0,
+    momentum: Setting | None = None,
     *,
     tolerance: Setting = 0.01,
     factor: Setting = 0.1,
@@ -59,13 +60,13 @@ def yaida(
 
     terms = _relation(step_size, momentum)
     rule = windowed_rule(terms, verdict, parts=2, test_every=test_every, factor=factor)
-    return wrap(inner, rule, per_layer=per_layer, watch=watch)
+    return _told(momentum, wrap(inner, rule, per_layer=per_layer, watch=watch))
 
 
 def sasa(
     inner: optax.GradientTransformation,
     step_size: Setting,
-    momentum: Setting = 0.0,
+    momentum: Setting | None = None,
     *,
     tolerance: Setting = 0.02,
     level: Setting = 0.2,
@@ -102,7 +103,7 @@ def sasa(
 
     terms = _relation(step_size, momentum)
     rule = windowed_rule(terms, verdict, parts=2, test_every=test_every, factor=factor)
-    return wrap(inner, rule, per_layer=per_layer, watch=watch)
+    return _told(momentum, wrap(inner, rule, per_layer=per_layer, watch=watch))
 
 
 def sasa_plus(
@@ -152,10 +153,26 @@ def sasa_plus(
     return wrap(inner, rule, per_layer=per_layer, watch=watch)
 
 
-def _relation(step_size: Setting, momentum: Setting) -> tuple[Callable[[Step], Array], ...]:
+def _told(
+    momentum: Setting | None, optimizer: optax.GradientTransformationExtraArgs
+) -> optax.GradientTransformationExtraArgs:
+    """Refuse an inner optimizer whose momentum the rule was not told, as it would never fire."""
+
+    def init(params: optax.Params) -> optax.OptState:
+        state = optimizer.init(params)
+        if momentum is None and optax.tree.get_all_with_path(state, "trace"):
+            raise InputError("inner has momentum, but the rule was given none. Pass it as well.")
+        return state
+
+    return optax.GradientTransformationExtraArgs(init, optimizer.update)
+
+
+def _relation(step_size: Setting, momentum: Setting | None) -> tuple[Callable[[Step], Array], ...]:
     """The gap between the two sides of the fluctuation-dissipation relation, and its right side."""
     step_size = settings.number("step_size", step_size, above=0)
-    momentum = settings.number("momentum", momentum, at_least=0, below=1)
+    momentum = settings.number(
+        "momentum", 0.0 if momentum is None else momentum, at_least=0, below=1
+    )
 
     def right(step: Step) -> Array:
         # The proposal is step_size * v, so the velocity need not be kept a second time.

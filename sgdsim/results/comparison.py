@@ -23,7 +23,8 @@ class Comparison(Result):
     - "last_geometric_mean", "tail_geometric_mean": of a suite's ratios, with an interval that takes
       the problems for a sample. `arrays` has "last_median", "last_worst", "last_worst_problem"
       (an index into `problems`), and the same for "tail".
-    - "cuts": how many a chain made. NaN, like the next two, for a rule that has no stages.
+    - "cuts": how many a chain made, in all its layers. NaN, like the next two, for a rule that has
+      no stages.
     - "never_fired": the share of chains with no cut.
     - "froze": the share whose step size ended below the first one over 10 ``steps``, so that a
       whole run at that size would move less than a tenth of the first step.
@@ -33,7 +34,8 @@ class Comparison(Result):
       dimension, and their mean number of cuts. The walk has ``settings["walk_steps"]`` steps.
 
     ``arrays["stages"]`` is a histogram of stage length over the mixing time at that stage's step
-    size. It is empty where the problem does not know its mixing time.
+    size. It is empty where the problem does not know its mixing time, and for a rule with several
+    step sizes.
     """
 
     kind = "comparison"

@@ -107,12 +107,15 @@ def _notes(result: "Comparison") -> list[str]:
     ]
     if walk := settings["walk_steps"]:
         notes.append(f"False alarms and cuts are on a pure random walk of {walk:,} steps.")
+    if "path_ratio" in result.rules:
+        notes.append("path_ratio steers in small steps, down and up; each one down is a cut here.")
     if settings["knows_horizon"]:
         notes.append("* Knows the length of the run, so earlier horizons find it unfinished.")
     for rule in result.rules:
         if missed := sum(rule in task["left_out"] for task in tasks):
             where = f" of {missed} of the {len(tasks)} problems" * result.is_suite
-            notes.append(f"{rule} is left out{where}: it needs true constants that are not known.")
+            needs = "known true constants" if rule != "coupling" else "independent samples"
+            notes.append(f"{rule} is left out{where}: it needs {needs}.")
     if any(task["risk"] != "excess_risk" for task in tasks):
         notes.append("The least loss is not known, so a ratio understates the gap between rules.")
     return notes + tables.reasons({name: result[name] for name in ("last_risk", "tail_risk")})

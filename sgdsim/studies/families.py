@@ -90,10 +90,10 @@ class Family(tracing.Code[Callable[..., Any]]):
 
 
 def checked(make: Callable[..., Any], axes: Grids) -> Family:
-    """The family, tried on a grid's ends as plain numbers, since traced ones go unchecked."""
+    """The family, tried along each axis on plain numbers, since traced ones go unchecked."""
     middle = {name: float(values[len(values) // 2]) for name, values in axes.items()}
     with tracing.blame("family"):
         for name, values in axes.items():
-            for end in (values.min(), values.max()):
-                make(**middle | {name: float(end)})
+            for value in (*values[:1000], values.min(), values.max()):
+                make(**middle | {name: float(value)})
     return Family(make, "family", lambda cell, n: size_at(make(**cell), n), middle, np.int64(0))

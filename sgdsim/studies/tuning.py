@@ -143,12 +143,12 @@ def _axis(name: str, values: Any) -> Floats:
 
 
 def _arguments(family: Callable[..., Any]) -> list[str]:
-    """The arguments of ``family`` that have no value yet."""
+    """The arguments of ``family`` that `functools.partial` has not fixed."""
     try:
         given = inspect.signature(family).parameters
     except ValueError:  # a built-in function
         return []
-    return [name for name, argument in given.items() if argument.default is argument.empty]
+    return [name for name in given if name not in getattr(family, "keywords", ())]
 
 
 def _moving(refine: Any, axes: Grids) -> list[str]:

@@ -124,3 +124,14 @@ def test_results_print_plot_and_load(tmp_path):
 def test_refusals(family, options, words):
     with pytest.raises(sgdsim.InputError, match=words):
         tune(GAUSSIAN, family, **options)
+
+
+def test_a_default_horizon_gives_way_to_the_length_of_the_run(instance):
+    def family(initial, steps=100):
+        return schedules.linear_decay(initial, steps)
+
+    found, expected = (
+        tune(instance, f, steps=1000, start=3, initial=[0.03, 0.3]).risk
+        for f in (family, schedules.linear_decay)
+    )
+    assert found == pytest.approx(expected)
