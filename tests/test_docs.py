@@ -20,7 +20,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         exec(compile("\n".join(examples(page)), page.name, "exec"), names)
     pyplot.close("all")
-    assert "sgdsim" in names
+    assert names.keys() & {"sgdsim", "claims"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

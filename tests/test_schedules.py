@@ -58,6 +58,7 @@ def test_runs_past_32_bits():
         schedule(0)
 
 
+@jax.numpy_dtype_promotion("standard")  # optax itself mixes types
 def test_agreement_with_optax():
     counts = jnp.arange(120)
     for ours, theirs in [

@@ -123,7 +123,8 @@ def in_background(
         return call
 
     def work() -> dict[str, Floats]:
-        with jax.default_device(device):
+        # The caller's own settings do not reach a thread, and the optimizer has passed under them.
+        with jax.default_device(device), jax.numpy_dtype_promotion("standard"):
             return exact_curves(problem, method, points, watched, jit)
 
     pool = ThreadPoolExecutor(1)

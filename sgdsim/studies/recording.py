@@ -139,8 +139,10 @@ class Recording:
         excess = isinstance(statistic, averaging.LastIterate) and self.risk == "excess_risk"
         # A rule that freezes at random spreads the risks over decades, yet below the first.
         bounded = excess and values.max(axis=-1) <= values[0].max()
+        # The first steps are products of a few normals, skewed enough to pass for a heavy tail.
+        early = self.records < 20
         moment, lowest = statistic.moment_needed(has_moment), 0.0 if excess else statistic.lowest
-        estimate = validity.valid_mean(values, moment, has_moment, diverged, lowest, bounded)
+        estimate = validity.valid_mean(values, moment, has_moment, diverged, lowest, bounded, early)
         dims = ("step", *common.axis_names(name, values.ndim - 2))
         return estimate.replace(dims=dims, quantiles=estimates.quantiles(values))
 

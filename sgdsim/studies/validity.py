@@ -42,11 +42,13 @@ def valid_mean(
     diverged: Any,
     lowest: float = -np.inf,
     bounded: Any = False,
+    early: Any = False,
 ) -> Estimate:
     """The mean over chains, with NaN and a reason wherever no error bar can be trusted.
 
     ``diverged`` counts chains. If it is an array, each entry of the leading axes is judged alone.
-    Entries that are ``bounded`` have a variance, however widely their chains are spread.
+    Entries that are ``bounded`` have a variance, however widely their chains are spread. Those
+    that are ``early`` in a run have had no time to grow a tail.
     """
     estimate, separate = estimates.mean(per_chain, lowest), np.ndim(diverged)
     finite = np.isfinite(per_chain).reshape(*np.shape(diverged), -1).all(axis=-1)
@@ -73,7 +75,7 @@ def valid_mean(
     return estimate.withheld(
         "A few chains dominate the mean (a low tail index), so no error bar is valid. Use more "
         "chains, or lighten the tail with a smaller step size or a larger batch.",
-        sound & doubtful,
+        sound & doubtful & ~np.asarray(early),
     )
 
 

@@ -164,4 +164,4 @@ def _step_sizes(xp: Any, initial: Any, factor: Any, phases: int) -> Any:
     factor = number_or_tracer("factor", factor, above=0, below=1)
     numbers = xp.arange(checks.count("phases", phases, at_most=MAX_PHASES))
     # No run reaches the floor, which keeps the late phases' lengths finite.
-    return initial * xp.maximum(factor**numbers, 1e-24)
+    return initial * xp.maximum(factor ** numbers.astype(float), 1e-24)
