@@ -1,6 +1,7 @@
 """The command that checks claims."""
 
 import textwrap
+import time
 from collections.abc import Sequence
 from typing import Any, TextIO
 
@@ -23,7 +24,7 @@ def verify(flags: VerifyConfig, stdout: TextIO) -> int:
     if flags.dim is not None and not typed:
         raise InputError("--dim needs --hessian or --noise-cov.")
     options |= arrays.resolve(typed, flags.dim)[0]
-    verdicts = []
+    verdicts, began = [], time.perf_counter()
     for verdict in claims.run(names, **options):
         verdicts.append(verdict)
         if flags.json:  # stdout waits for the whole list
@@ -33,13 +34,12 @@ def verify(flags: VerifyConfig, stdout: TextIO) -> int:
     if flags.json:
         print_json([verdict.to_dict() for verdict in verdicts], stdout)
     else:
-        print(_summary(verdicts), file=stdout)
+        print(_summary(verdicts, time.perf_counter() - began), file=stdout)
     return int(not all(verdict.passed for verdict in verdicts))
 
 
-def _summary(verdicts: Sequence[claims.Verdict]) -> str:
+def _summary(verdicts: Sequence[claims.Verdict], seconds: float) -> str:
     failed = [verdict.name for verdict in verdicts if not verdict.passed]
-    seconds = sum(verdict.seconds for verdict in verdicts)
     return (
         f"{len(verdicts) - len(failed)} of {len(verdicts)} claims passed in {seconds:.0f} s, with "
         f"seed {verdicts[0].seed}." + (f" FAILED: {', '.join(failed)}." if failed else "")

@@ -92,7 +92,8 @@ class UniformlyConvex(Problem):
     def full_gradient(self, theta: Array) -> Array:
         # The floor keeps derivatives of the power finite at 0.
         square = jnp.maximum(pytree.inner(theta, theta), jnp.finfo(theta.dtype).tiny)
-        return square ** (self.exponent / 2 - 1) * theta
+        # XLA vectorises exp and log, but not a power.
+        return jnp.exp(jnp.log(square) * (self.exponent / 2 - 1)) * theta
 
     def excess_risk(self, theta: Array) -> Array:
         return pytree.inner(theta, self.full_gradient(theta)) / self.exponent
