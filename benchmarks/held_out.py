@@ -1,13 +1,10 @@
-"""Every rule against the path ratio, on the 24 problems that it was not tuned on.
-
-``python -m benchmarks.held_out [MOMENTUM [FILE]]`` runs one momentum, and saves the result.
-"""
+"""Every rule against the path ratio, on the 24 problems that it was not tuned on."""
 
 import functools
-import sys
 
 import sgdsim
 from sgdsim import diagnostics
+from sgdsim.results.tables import Table
 
 PUBLISHED = ("pflug", "distance", "yaida", "sasa", "sasa_plus", "coupling", "split_sgd", "plateau")
 RULES = {
@@ -19,18 +16,18 @@ RULES = {
 }
 
 
-def measure(momentum):
-    options = {"chains": 16, "steps": 10**6, "baseline": "path_ratio", "false_alarms": False}
-    return sgdsim.compare("held_out", RULES, momentum=momentum, **options)
+def losses(result):
+    """Where each rule does best against the path ratio."""
+    risks = result.arrays["last_by_chain"].values[:, :, -1].mean(axis=-1)
+    rows = [
+        [rule, str((ratio < 1).sum()), f"{ratio.min():.2g}", result.problems[ratio.argmin()]]
+        for rule, ratio in zip(result.rules, (risks / risks[:, :1]).T, strict=True)
+    ]
+    return Table("Where the path ratio loses", ["rule", "wins", "least ratio", "on"], rows[1:])
 
 
 def main():
+    options = {"chains": 16, "steps": 10**6, "baseline": "path_ratio", "false_alarms": False}
     for momentum in (0.0, 0.9):
-        print(measure(momentum), end="\n\n")
-
-
-if __name__ == "__main__":
-    result = measure(float(sys.argv[1]) if sys.argv[1:] else 0.0)
-    if sys.argv[2:]:
-        result.save(sys.argv[2])
-    print(result)
+        result = sgdsim.compare("held_out", RULES, momentum=momentum, **options)
+        print(result, losses(result).text(), sep="\n\n", end="\n\n")

@@ -1,5 +1,7 @@
-"""What concerns the whole process: Ctrl-C and stdout."""
+"""What concerns the whole process: Ctrl-C, stdout and the garbage collector."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -18,6 +20,10 @@ _SHOW_CURSOR = b"\x1b[?25h\n"  # a progress bar hides it
 
 def take_over() -> None:
     """Make Ctrl-C end the process at once, and let any terminal print any result."""
+    # Importing and tracing make millions of lasting objects, which the collector would scan over
+    # and over, and once more at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:

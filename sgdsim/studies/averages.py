@@ -81,9 +81,10 @@ class Tail(LastIterate):
 
     def estimate(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Tree]:
         ends, windows, begins = map(jnp.asarray, (self.ends, self.windows, self.begins))
-        window = windows[jnp.searchsorted(ends, view.steps)]
+        search = "compare_all" if len(ends) <= 1024 else "scan"  # the first compiles faster
+        window = windows[jnp.searchsorted(ends, view.steps, method=search)]
         length = jnp.maximum(view.steps - begins[window], 1).astype(jnp.float64)
-        upcoming = jnp.searchsorted(begins, view.steps)
+        upcoming = jnp.searchsorted(begins, view.steps, method=search)
 
         def mean(ring: Array, total: Array) -> Array:
             return (total - lax.dynamic_index_in_dim(ring, window % self.ring, 0, False)) / length
