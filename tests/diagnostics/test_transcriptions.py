@@ -182,7 +182,9 @@ def test_rule_matches_its_transcription(case, train):
     momentum, start = settings.get("momentum", 0.0), np.linspace(-3, 3, 8)
     noise = np.random.default_rng(1).standard_normal((21_000, 8))
     with jax.enable_x64():
-        run = jax.device_get(train(rule(optax.sgd(STEP, momentum or None), **settings), start, noise))
+        run = jax.device_get(
+            train(rule(optax.sgd(STEP, momentum or None), **settings), start, noise)
+        )
     step_sizes, statistics, cuts = replay(transcription, settings, start, run.gradients, momentum)
     assert_array_equal(run.history.cuts, cuts)
     assert_allclose(STEP * run.history.scale, step_sizes, rtol=1e-9)
