@@ -58,7 +58,8 @@ class Frozen:
 
 def inner(first: Tree, second: Tree) -> jax.Array:
     """The inner product of two pytrees."""
-    # Not vdot: over a batch of chains, XLA runs it as many tiny matrix products.
+    # Not vdot: over a batch of chains, XLA runs it as many tiny matrix products, and on a GPU
+    # it loses digits to TF32.
     products = jax.tree.map(lambda a, b: jnp.sum(a * b), first, second)
     return jax.tree.reduce(operator.add, products)
 

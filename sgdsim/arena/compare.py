@@ -116,7 +116,7 @@ def compare(
             "problem": each.problem.describe(),
             "risk": each.problem.risk_name,
             "step_size": each.step_size,
-            "start": each.start if each.start.ndim == 1 else "a row for each chain",
+            "start": common.start_setting(each.start),
             "left_out": [rule for rule in chosen if rule not in ran],
         }
         for (name, each), ran in zip(settings.items(), outcomes, strict=True)

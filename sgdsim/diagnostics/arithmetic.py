@@ -1,7 +1,5 @@
 """Sums and choices over pytrees, in the precision that statistics need."""
 
-import functools
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,19 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from sgdsim import pytree
+
 PyTree = Any
 
 
 def inner_product(left: PyTree, right: PyTree) -> Array:
     """The real inner product of two pytrees of one structure."""
-    # Multiply and sum: a batched dot is slow on the CPU, and loses digits to TF32 on a GPU.
-    sums = jax.tree.map(lambda a, b: jnp.sum(jnp.real(jnp.conj(a) * b)), left, right)
-    return functools.reduce(operator.add, jax.tree.leaves(sums))
+    return jnp.real(pytree.inner(jax.tree.map(jnp.conj, left), right))
 
 
 def squared_distance(left: PyTree, right: PyTree) -> Array:
     """The squared Euclidean distance between two pytrees of one structure."""
-    difference = jax.tree.map(jnp.subtract, left, right)
+    difference = pytree.subtract(left, right)
     return inner_product(difference, difference)
 
 

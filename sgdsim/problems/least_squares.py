@@ -114,13 +114,16 @@ class LeastSquares(Bowl):
         curvatures, norms = self._curved()
         if not curvatures.size:
             return self.has_moment
-        design: dict[str, Any] = {"batch_size": self.batch_size, "feature_norms": norms}
-        design["momentum"] = momentum
+        design = self._design(norms, momentum)
         theory.least_squares_noise_cov(curvatures, 1.0, step_size, **design)  # refuses if unstable
         return lambda order: (
             self.noise.has_moment(order)
             and theory.least_squares_has_moment(curvatures, step_size, order, **design)
         )
+
+    def _design(self, norms: Floats | None, momentum: float) -> dict[str, Any]:
+        """The keywords that the least-squares formulas share."""
+        return {"batch_size": self.batch_size, "feature_norms": norms, "momentum": momentum}
 
     def _curved(self) -> tuple[Floats, Floats | None]:
         """The eigenvalues and one-hot lengths of the directions that features reach."""
@@ -131,12 +134,7 @@ class LeastSquares(Bowl):
         return self.noise.has_moment(order) and None
 
     def stationary_law(self, step_size: float, momentum: float = 0.0) -> StationaryLaw:
-        design: dict[str, Any] = {
-            "batch_size": self.batch_size,
-            "feature_norms": self.feature_norms,
-            "momentum": momentum,
-        }
-        hessian = self.hessian
+        hessian, design = self.hessian, self._design(self.feature_norms, momentum)
         noise_cov = theory.least_squares_noise_cov(hessian, self.noise_std, step_size, **design)
         limit = theory.least_squares_max_step_size(hessian, **design)
 

@@ -99,10 +99,7 @@ class Comparison(Result):
 
     def plot_cuts(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the `stage_quantiles` as boxes. Left of 1, a rule cut before its chain had mixed."""
-        if ax is None:
-            from matplotlib import pyplot
-
-            _, ax = pyplot.subplots(figsize=(5.2, 3.6), layout="constrained")
+        ax = plots.axes_or_new(ax)
         quantiles = self.stage_quantiles()
         shown = np.flatnonzero(np.isfinite(quantiles[:, 0]))
         (low, left, median, right, high), rows = quantiles[shown].T, np.arange(len(shown))

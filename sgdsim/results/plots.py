@@ -16,6 +16,15 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#000000")
 
 
+def axes_or_new(ax: "Axes | None") -> "Axes":
+    """The given axes, or those of a new figure."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=(5.2, 3.6), layout="constrained")[1]
+
+
 def colour(index: int) -> str:
     """The colour of a plot's ``index``-th series."""
     return COLOURS[index % len(COLOURS)]

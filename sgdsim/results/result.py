@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from sgdsim import checks
 from sgdsim.errors import InputError
-from sgdsim.results import storage, tables
+from sgdsim.results import plots, storage, tables
 from sgdsim.results.estimates import Estimate
 from sgdsim.results.storage import Labelled
 
@@ -71,10 +71,7 @@ class Result(Mapping[str, Estimate]):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the result on ``ax``, or on a new figure, and return the axes."""
-        if ax is None:
-            from matplotlib import pyplot
-
-            _, ax = pyplot.subplots(figsize=(5.2, 3.6), layout="constrained")
+        ax = plots.axes_or_new(ax)
         self._draw(ax)
         return ax
 

@@ -1,4 +1,4 @@
-"""What the studies share: their arguments, and the path from readings to valid estimates."""
+"""What the studies share: checking their arguments, and assembling their results."""
 
 from typing import Any
 
@@ -54,6 +54,11 @@ def start_of(problem: Problem, start: ArrayLike | Tree, chains: int) -> Floats:
             f"chain, got shape {points.shape}."
         )
     return points
+
+
+def start_setting(points: Floats) -> Floats | str:
+    """How a result's settings record a start."""
+    return points if points.ndim == 1 else "a row for each chain"
 
 
 def point_of(problem: Problem, points: Floats) -> tuple[Point, Floats | None]:

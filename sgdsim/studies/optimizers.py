@@ -1,5 +1,6 @@
 """From what a user passes as an optimizer to a method, and to what can be known of it."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -131,6 +132,7 @@ def description(method: Method, constant: Constant | None) -> str | None:
     return f"SGD with {schedule_of(method) or 'a schedule'}" if plain_sgd(method) else None
 
 
+@functools.lru_cache(maxsize=4)  # by identity: one study asks several questions of one method
 def _traced(method: Optax) -> tuple[Tree, Any] | None:
     """The shapes of the state and the program of the update, for two parameters."""
     vector = np.ones(2)

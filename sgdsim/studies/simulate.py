@@ -83,7 +83,7 @@ def simulate(
     }
     settings = common.provenance(problem, ensemble, steps, seed) | {
         "optimizer": optimizers.description(method, constant),
-        "start": points if points.ndim == 1 else "a row for each chain",
+        "start": common.start_setting(points),
         "risk": watched.risk,
         "tail_fraction": tail_fraction if "tail" in watched.averages else None,
     }

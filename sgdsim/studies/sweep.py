@@ -110,7 +110,7 @@ def sweep(
         "dimensions": list(axes.labels),
         "problem_dimensions": axes.for_problem,
         "risk": cells[0].watched.risk,
-        "start": cells[0].points if cells[0].points.ndim == 1 else "a row for each chain",
+        "start": common.start_setting(cells[0].points),
         "tail_fraction": tail_fraction if "tail" in cells[0].watched.averages else None,
     }
     return Sweep(_stacked(found, axes), arrays, settings)
