@@ -5,44 +5,28 @@ import gzip
 import lzma
 import re
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sgdsim import checks
-from sgdsim.data import cells, delimited, libsvm
+from sgdsim.data import cells, delimited, libsvm, stored
 from sgdsim.data.layout import Options
 from sgdsim.data.records import Records
-from sgdsim.errors import InputError, LimitError
-
-MAX_BYTES = 2**30
-"""The largest file, once it is decompressed."""
+from sgdsim.errors import InputError
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _ARRAYS = (("features", "labels"), ("X", "y"), ("x", "y"), ("data", "target"))
 
 
 def read(path: Path, options: Options, position: int | None = None) -> Records:
     """The rows of a file. Errors begin with its path."""
-    try:
+    with stored.reading(path):
         found = _npz(path) if path.suffix.lower() == ".npz" else _text(path, options, position)
         if found.position is None and options != Options():
             raise InputError("it has no columns to choose. Leave out label, ignore and header.")
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
-    except _DAMAGE as error:
-        if cause := getattr(error, "strerror", None):
-            raise InputError(f"Cannot read {path}: {cause}. Check the path.") from None
-        raise InputError(f"{path} is cut short or damaged ({error}). Copy it again.") from None
     return found._replace(path=path)
-
-
-def _require_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise LimitError(f"it is past the limit of {MAX_BYTES >> 20:,} MiB. Keep fewer rows.")
 
 
 def _content(path: Path) -> bytes:
@@ -51,13 +35,13 @@ def _content(path: Path) -> bytes:
         with zipfile.ZipFile(path) as archive:
             members = [m for m in archive.infolist() if not m.is_dir()]
             members = [m for m in members if not m.filename.startswith("__MACOSX/")]
-            if len(members) != 1 or members[0].flag_bits & 1:
-                raise InputError("it must hold one file, with no password. Unpack it first.")
-            _require_size(members[0].file_size)
-            return archive.read(members[0])
+            if len(members) != 1:
+                raise InputError("it must hold one file. Unpack it first.")
+            stored.require_size(members[0].file_size)
+            return stored.unzipped(archive, members[0])
     with _OPENERS.get(suffix, open)(path, "rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    _require_size(len(content))
+        content = file.read(stored.MAX_BYTES + 1)
+    stored.require_size(len(content))
     return content
 
 
@@ -74,16 +58,16 @@ def _text(path: Path, options: Options, position: int | None) -> Records:
 
 def _npz(path: Path) -> Records:
     with zipfile.ZipFile(path) as archive:
-        _require_size(sum(member.file_size for member in archive.infolist()))
-    with np.load(path, allow_pickle=False) as stored:
-        pairs = [pair for pair in _ARRAYS if set(pair) <= set(stored.files)]
+        stored.require_size(sum(member.file_size for member in archive.infolist()))
+    with np.load(path, allow_pickle=False) as arrays:
+        pairs = [pair for pair in _ARRAYS if set(pair) <= set(arrays.files)]
         if len(pairs) != 1:
             raise InputError(
-                f"it holds {', '.join(stored.files) or 'nothing'}. Save one pair of arrays, named "
+                f"it holds {', '.join(arrays.files) or 'nothing'}. Save one pair of arrays, named "
                 "features and labels, or X and y."
             )
         try:
-            features, labels = (np.asarray(stored[name]) for name in pairs[0])
+            features, labels = (np.asarray(arrays[name]) for name in pairs[0])
         except (ValueError, MemoryError):
             raise InputError(
                 "it is damaged or holds Python objects, which are never unpickled. Save arrays "

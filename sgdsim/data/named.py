@@ -20,19 +20,38 @@ NAMED = {
         "covtype.data.gz",
         "https://ndownloader.figshare.com/files/5976039",
         "614360d0257557dd1792834a85a1cdebfadc3c4f30b011d56afee7ffb5b15771",
-    )
+    ),
+    "cifar10": Download(
+        "cifar-10-binary.tar.gz",
+        "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz",
+        "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
+    ),
 }
 
 
 def path_of(argument: str, source: Any) -> Path:
-    """The file that a path or a name means. A file of that name comes first."""
-    if not isinstance(source, str | os.PathLike):
+    """The table that a path or a name means. A file of that name comes first."""
+    path = expanded(argument, source, "covertype")
+    if is_name(source, "cifar10") and not path.is_file():
         raise InputError(
-            f"{argument} must be a path or one of {', '.join(NAMED)}; got {type(source).__name__}."
+            f"{argument} is {source!r}, which holds images and no table. Read them with "
+            "sgdsim.data.load_cifar10(), or train a network on them with sgdsim train."
         )
-    if isinstance(source, str) and source.lower() in NAMED and not Path(source).is_file():
-        return fetch(NAMED[source.lower()])
+    if is_name(source, "covertype") and not path.is_file():
+        return fetch(NAMED["covertype"])
+    return path
+
+
+def expanded(argument: str, source: Any, name: str) -> Path:
+    """An argument that is a path or this name, as a path."""
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"{argument} must be a path or {name!r}; got {type(source).__name__}.")
     return Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's fails on an unknown user)
+
+
+def is_name(source: Any, name: str) -> bool:
+    """Whether a source spells this name, as CIFAR-10 does cifar10."""
+    return isinstance(source, str) and source.lower().replace("-", "") == name
 
 
 def fetch(download: Download) -> Path:

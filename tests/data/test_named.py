@@ -1,36 +1,16 @@
 import gzip
-import hashlib
-import http.server
-import threading
 
 import pytest
 
 from sgdsim import InputError, load_data
-from sgdsim.data import named
 
 ROW = "5," * 10 + "1,0,0,0,1," + "0," * 39
 CONTENT = gzip.compress("".join(f"{ROW}{kind}\n" for kind in (1, 2, 7)).encode())
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch):
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(server.content)))
-            self.end_headers()
-            self.wfile.write(server.content)
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.content = CONTENT
-        address = f"http://127.0.0.1:{server.server_port}/rows"
-        download = named.Download("rows.gz", address, hashlib.sha256(CONTENT).hexdigest())
-        monkeypatch.setitem(named.NAMED, "covertype", download)
-        monkeypatch.setenv("SGDSIM_DATA", str(tmp_path / "cache"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+def server(publish):
+    return publish("covertype", CONTENT)
 
 
 def test_it_downloads_once(server, capsys):
@@ -53,7 +33,7 @@ def test_offline_it_says_what_to_put_where(server, tmp_path):
     server.server_close()
     with pytest.raises(InputError, match=r"Fetch http://127\S+ yourself") as refusal:
         load_data("covertype")
-    target = tmp_path / "cache" / "rows.gz"
+    target = tmp_path / "cache" / "covtype.data.gz"
     assert str(target) in str(refusal.value)
     target.write_bytes(CONTENT)
     assert len(load_data("covertype").labels) == 3
