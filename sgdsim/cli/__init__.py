@@ -9,8 +9,10 @@ import sys
 from collections.abc import Sequence
 
 from sgdsim import __version__
-from sgdsim.cli import commands, flags, messages, process
+from sgdsim.cli import commands, flags, process
+from sgdsim.engine.stopping import Stopped
 from sgdsim.errors import InputError
+from sgdsim.recipes import messages
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,6 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return process.INTERRUPTED
+    except Stopped as stop:
+        print(f"sgdsim: {stop}", file=sys.stderr)
+        return stop.status
     except BrokenPipeError:
         process.discard_stdout()
         return process.CLOSED_PIPE
@@ -49,4 +54,9 @@ def _run(words: list[str]) -> int:
     stdout = sys.stdout
     # Whatever a user's own code prints must stay out of the result.
     with messages.as_flags(flags.fields_of(command.config)), contextlib.redirect_stdout(sys.stderr):
-        return pkgutil.resolve_name(command.runner)(config, stdout)
+        runner = pkgutil.resolve_name(command.runner)
+        if not hasattr(config, "output"):
+            return runner(config, stdout)
+        from sgdsim.cli.output import report
+
+        return report(lambda: runner(config), config.output, stdout)

@@ -12,7 +12,8 @@ class Command(NamedTuple):
     name: str
     config: type
     runner: str
-    """``module:function``, which takes the config and stdout, and returns the exit status."""
+    """``module:function``. If the config has an ``output``, this is a recipe, which takes the
+    config and returns a result. Any other takes stdout too, and returns the exit status."""
     summary: str
     example: str
 
@@ -28,35 +29,35 @@ COMMANDS = (
     Command(
         "stationary",
         config.StationaryConfig,
-        "sgdsim.cli.studies:stationary",
+        "sgdsim.recipes.studies:stationary",
         "Estimate Pflug's statistic and the risk at a constant step size.",
         "--hessian harmonic --dim 20 --step-size 0.1 --chains 1e4",
     ),
     Command(
         "restart",
         config.RestartConfig,
-        "sgdsim.cli.studies:restart",
+        "sgdsim.recipes.studies:restart",
         "Follow Pflug's statistic after a change of step size.",
         "--hessian 1,0.5 --previous-step-size 0.4 --step-size 0.1",
     ),
     Command(
         "simulate",
         config.SimulateConfig,
-        "sgdsim.cli.studies:simulate",
+        "sgdsim.recipes.studies:simulate",
         "Record the risk along a run, under any schedule and optimizer.",
         "--problem least-squares --start 1 --schedule step-decay",
     ),
     Command(
         "sweep",
         config.SweepConfig,
-        "sgdsim.cli.studies:sweep",
+        "sgdsim.recipes.studies:sweep",
         "Simulate a grid of step sizes, momenta and batch sizes.",
         "--problem logistic --step-size 0.01,0.1,1 --batch-size 1,8",
     ),
     Command(
         "compare",
         config.CompareConfig,
-        "sgdsim.cli.compare:compare",
+        "sgdsim.recipes.compare:compare",
         "Score step-size rules at equal cost, on the same samples.",
         "--problem logistic --rules pflug,distance,path-ratio,step-decay",
     ),

@@ -1,20 +1,17 @@
 """Print, save and draw a result."""
 
 import contextlib
-import functools
 import json
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 from sgdsim.cli import process
-from sgdsim.cli.messages import about, renamed
-from sgdsim.config import StudyConfig
+from sgdsim.config import OutputConfig
 from sgdsim.errors import InputError
+from sgdsim.recipes.messages import about
 from sgdsim.results import Result, storage
-
-Config = TypeVar("Config", bound=StudyConfig)
 
 _SUFFIXES = {
     "out": (".nc", ".nc4", ".h5"),
@@ -27,31 +24,24 @@ def print_json(value: Any, stdout: TextIO) -> None:
     print(json.dumps(value, indent=2, allow_nan=False), file=stdout)
 
 
-def reported(study: Callable[[Config], Result]) -> Callable[[Config, TextIO], int]:
-    """Make a command of a study, with ``--json``, ``--out`` and ``--plot``."""
-
-    @functools.wraps(study)
-    def command(config: Config, stdout: TextIO) -> int:
-        paths = {}
-        for name, suffixes in _SUFFIXES.items():
-            if typed := getattr(config.output, name):
-                with _writing(name, typed):
-                    paths[name] = _writable(typed, suffixes)
-        # Least squares takes --hessian, but the library calls that matrix feature_cov.
-        with renamed(feature_cov="hessian" if config.problem.hessian else "feature_cov"):
-            result = study(config)
-        # Each of the three happens, whichever of the others fails.
-        with contextlib.ExitStack() as afterwards:
-            for name, path in reversed(paths.items()):
-                afterwards.callback(_write, result, name, path)
-            if config.output.json:
-                print_json(result.to_dict(), stdout)
-            else:
-                print(result, file=stdout)
-            stdout.flush()
-        return 0
-
-    return command
+def report(make: Callable[[], Result], output: OutputConfig, stdout: TextIO) -> int:
+    """Make a result and act on ``--json``, ``--out`` and ``--plot``, which are checked first."""
+    paths = {}
+    for name, suffixes in _SUFFIXES.items():
+        if typed := getattr(output, name):
+            with _writing(name, typed):
+                paths[name] = _writable(typed, suffixes)
+    result = make()
+    # Each of the three happens, whichever of the others fails.
+    with contextlib.ExitStack() as afterwards:
+        for name, path in reversed(paths.items()):
+            afterwards.callback(_write, result, name, path)
+        if output.json:
+            print_json(result.to_dict(), stdout)
+        else:
+            print(result, file=stdout)
+        stdout.flush()
+    return 0
 
 
 def _writable(typed: str, suffixes: Collection[str]) -> Path:

@@ -9,6 +9,8 @@ import socket
 import sys
 import threading
 
+from sgdsim.engine import stopping
+
 INTERRUPTED = 130
 CLOSED_PIPE = 141
 
@@ -38,8 +40,13 @@ def take_over() -> None:
 
 
 def _exit_on_interrupt(reader: socket.socket, _kept_open: socket.socket) -> None:
-    while reader.recv(1)[0] != signal.SIGINT:
-        pass
+    def interrupt() -> None:
+        while reader.recv(1)[0] != signal.SIGINT:
+            pass
+
+    interrupt()
+    if stopping.is_listening():  # the run stops by itself at a checkpoint, unless hurried
+        interrupt()
     writing.acquire(timeout=0.7)
     if os.isatty(2):
         os.write(2, _SHOW_CURSOR)

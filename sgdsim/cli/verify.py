@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any, TextIO
 
 from sgdsim import claims
-from sgdsim.cli import arguments, arrays
 from sgdsim.cli.output import print_json
 from sgdsim.config import VerifyConfig
 from sgdsim.errors import InputError
+from sgdsim.recipes import arguments, arrays
 
 
 def verify(flags: VerifyConfig, stdout: TextIO) -> int:

@@ -7,8 +7,8 @@ import typing
 from collections.abc import Iterator
 from typing import Any
 
-from sgdsim.cli.messages import flag
 from sgdsim.errors import InputError
+from sgdsim.recipes.messages import flag
 
 _NUMERIC = re.compile(r"([-+\d.,;\[\]() ]|(?<=[\d.])[eE]|inf)+")
 

@@ -1,5 +1,6 @@
 """Progress on stderr: a bar at a terminal or in a notebook, plain lines in a log."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
@@ -7,6 +8,11 @@ from typing import Any
 
 _QUIET_SECONDS = 1.0
 _LOG_SECONDS = 30.0
+
+
+def say(text: str) -> None:
+    """Add a line to the log."""
+    print(text, file=sys.stderr, flush=True)
 
 
 def follow(futures: list[Future[Any]], done: Callable[[], float], label: str | None) -> None:

@@ -5,7 +5,8 @@ import pytest
 
 import sgdsim
 from sgdsim import config
-from sgdsim.cli import commands, flags, optimizers, problems
+from sgdsim.cli import commands, flags
+from sgdsim.recipes import optimizers, problems
 
 
 def parse(line):

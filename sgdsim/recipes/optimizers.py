@@ -7,10 +7,10 @@ from typing import Any
 import optax
 
 from sgdsim import checks, schedules, theory
-from sgdsim.cli import arguments, messages
 from sgdsim.config import OptimizerConfig, ScheduleConfig
 from sgdsim.errors import InputError
 from sgdsim.problems import Problem, Projected, UniformlyConvex
+from sgdsim.recipes import arguments, messages
 
 _MOMENTA = {"sgd": None, "momentum": 0.9, "nesterov": 0.9, "adam": None}
 # The argument of each schedule that --step-size gives.

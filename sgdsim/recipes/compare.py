@@ -1,18 +1,17 @@
-"""``sgdsim compare``."""
+"""The recipe of ``sgdsim compare``."""
 
 from typing import Any
 
 import sgdsim
 from sgdsim import config
 from sgdsim.arena import rules, suites
-from sgdsim.cli import arguments
-from sgdsim.cli.output import reported
-from sgdsim.cli.problems import setting_of
 from sgdsim.errors import InputError
+from sgdsim.recipes import arguments
+from sgdsim.recipes.problems import naming_matrices, setting_of
 from sgdsim.results import Result
 
 
-@reported
+@naming_matrices
 def compare(flags: config.CompareConfig) -> Result:
     """Compare rules on the problem of the flags, or on a suite."""
     if flags.precision != "auto":

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from sgdsim import checks
-from sgdsim.cli.messages import about, flag
 from sgdsim.errors import InputError
+from sgdsim.recipes.messages import about, flag
 
 
 def given(config: Any) -> dict[str, Any]:

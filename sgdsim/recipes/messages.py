@@ -1,4 +1,4 @@
-"""Make the library's errors speak of flags."""
+"""Make the library's errors speak of flags, or of the keys of a job file."""
 
 import contextlib
 import re
@@ -8,6 +8,7 @@ from sgdsim.errors import InputError
 
 # Not inside a flag, a path, a quotation or a longer name.
 _NAME = re.compile(r"""(?<![\w\-/\\.'"])([a-z]\w*)(?![\w\-/\\'"]|\.\w)(?:='?([\w.+-]*\w)'?)?""")
+_FLAG = re.compile(r"""(?<![\w\-/\\.'"])--([a-z][a-z0-9-]*)""")
 
 
 def flag(name: str) -> str:
@@ -18,6 +19,16 @@ def flag(name: str) -> str:
 def as_flags(names: Collection[str]) -> contextlib.AbstractContextManager[None]:
     """Within this block, errors give these arguments as flags."""
     return renamed(**{name: name for name in names})
+
+
+def as_keys(names: Collection[str]) -> contextlib.AbstractContextManager[None]:
+    """Within this block, errors give the flags of these fields as a job file spells them."""
+
+    def replace(match: re.Match[str]) -> str:
+        key = match[1].replace("-", "_")
+        return key if key in names else match[0]
+
+    return _reworded(lambda message: _FLAG.sub(replace, message))
 
 
 def renamed(**fields: str) -> contextlib.AbstractContextManager[None]:

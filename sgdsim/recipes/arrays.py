@@ -6,9 +6,9 @@ import numpy as np
 
 from sgdsim import checks, data
 from sgdsim.checks import Floats
-from sgdsim.cli.messages import about, flag
 from sgdsim.data.spectra import MAX_DIM
 from sgdsim.errors import InputError
+from sgdsim.recipes.messages import about, flag
 
 MATRICES = ("hessian", "noise_cov", "feature_cov")
 VECTORS = ("optimum", "feature_norms", "start", "centre")

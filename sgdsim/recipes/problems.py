@@ -1,16 +1,20 @@
 """From flags to a problem."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sgdsim import data, problems
 from sgdsim.checks import Floats
-from sgdsim.cli import arguments, arrays, messages
 from sgdsim.config import ProblemConfig, StudyConfig
 from sgdsim.errors import InputError
 from sgdsim.problems import Problem
 from sgdsim.problems.linear_model import LOSSES
+from sgdsim.recipes import arguments, arrays, messages
+from sgdsim.results import Result
+
+Config = TypeVar("Config", bound=StudyConfig)
 
 
 class _Kind(NamedTuple):
@@ -38,6 +42,17 @@ class Setting(NamedTuple):
 
     problem: Callable[[int | None], Problem]
     start: Floats | None
+
+
+def naming_matrices(recipe: Callable[[Config], Result]) -> Callable[[Config], Result]:
+    """Least squares takes --hessian, but the library's errors call that matrix feature_cov."""
+
+    @functools.wraps(recipe)
+    def renaming(config: Config) -> Result:
+        with messages.renamed(feature_cov="hessian" if config.problem.hessian else "feature_cov"):
+            return recipe(config)
+
+    return renaming
 
 
 def setting_of(config: StudyConfig) -> Setting:

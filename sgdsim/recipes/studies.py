@@ -1,21 +1,20 @@
-"""The commands that run a study."""
+"""The recipes of the studies."""
 
 import functools
 from typing import Any
 
 import sgdsim
 from sgdsim import config
-from sgdsim.cli import optimizers
-from sgdsim.cli.arguments import present, python_name
-from sgdsim.cli.output import reported
-from sgdsim.cli.problems import Setting, setting_of
 from sgdsim.errors import InputError
+from sgdsim.recipes import optimizers
+from sgdsim.recipes.arguments import present, python_name
+from sgdsim.recipes.problems import Setting, naming_matrices, setting_of
 from sgdsim.results import Result
 
 _SWEPT_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 
 
-@reported
+@naming_matrices
 def stationary(flags: config.StationaryConfig) -> Result:
     """``sgdsim stationary``."""
     statistics = _names(flags.statistics)
@@ -30,13 +29,13 @@ def stationary(flags: config.StationaryConfig) -> Result:
     )
 
 
-@reported
+@naming_matrices
 def restart(flags: config.RestartConfig) -> Result:
     """``sgdsim restart``."""
     return sgdsim.restart(**_settled(flags), previous_step_size=flags.previous_step_size)
 
 
-@reported
+@naming_matrices
 def simulate(flags: config.SimulateConfig) -> Result:
     """``sgdsim simulate``."""
     setting = setting_of(flags)
@@ -56,7 +55,7 @@ def simulate(flags: config.SimulateConfig) -> Result:
     return result
 
 
-@reported
+@naming_matrices
 def sweep(flags: config.SweepConfig) -> Result:
     """``sgdsim sweep``."""
     setting = setting_of(flags)

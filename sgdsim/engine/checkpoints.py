@@ -1,0 +1,101 @@
+"""Named arrays that outlive a run: written atomically, and checked when they are read back."""
+
+import contextlib
+import json
+import os
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from sgdsim import checks
+from sgdsim.engine import folders, progress, snapshots, stopping
+from sgdsim.engine.snapshots import Arrays
+from sgdsim.errors import InputError
+
+SECONDS = 300.0
+"""The default interval."""
+
+_IDENTITY = "identity.json"
+_NAME = re.compile(r"checkpoint-(\d+)")
+
+
+class Checkpoints:
+    """A folder of checkpoints, which this run alone may write while the ``with`` block lasts.
+
+    Within the block, SIGTERM, SIGUSR1 and Ctrl-C make a checkpoint `due`, and `save` then raises
+    `Stopped`. A loop needs only ``if store.due(): store.save(arrays)``.
+
+    Args:
+        folder: It is made if it is missing.
+        identity: What the run is, in JSON's types. A folder with another's work is refused.
+        seconds: The interval between checkpoints.
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str], identity: Mapping[str, Any], seconds: float = SECONDS
+    ) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+        self._identity = json.loads(json.dumps(dict(identity)))
+        self._seconds = checks.number("checkpoint_seconds", seconds, at_least=0)
+        self._sound: Path | None = None
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(folders.locked(self.folder))
+            self._claim()
+            stack.enter_context(stopping.listening())
+            self._open = stack.pop_all()
+        self._saved = time.monotonic()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._open.close()
+
+    def due(self) -> bool:
+        """Whether the interval has passed, or a stop was requested."""
+        return bool(stopping.requested()) or time.monotonic() - self._saved >= self._seconds
+
+    def restore(self) -> Arrays | None:
+        """The newest checkpoint that is undamaged, if there is one."""
+        for _, path in reversed(_numbered(self.folder)):
+            try:
+                arrays = snapshots.read(path)
+            except snapshots.Damaged as error:
+                progress.say(f"Passing over {path}, which is damaged: {error}")
+                continue
+            self._sound = path
+            return arrays
+        return None
+
+    def save(self, arrays: Mapping[str, Any]) -> None:
+        """Write a checkpoint and keep the one before. Then raise `Stopped`, if that is asked."""
+        older = _numbered(self.folder)
+        number, newest = older[-1] if older else (0, None)
+        path = self.folder / f"checkpoint-{number + 1:06d}"
+        snapshots.write(path, arrays)
+        for _, other in older:
+            if other != (self._sound or newest):
+                folders.discard(other)
+        self._sound, self._saved = path, time.monotonic()
+        stopping.check()
+
+    def _claim(self) -> None:
+        path = self.folder / _IDENTITY
+        used = any(each.name not in (_IDENTITY, folders.LOCK) for each in self.folder.iterdir())
+        if used and path.exists():
+            if difference := folders.difference(folders.read_json(path), self._identity):
+                raise InputError(
+                    f"{self.folder} holds the work of another run: {difference}. Choose another "
+                    "folder, or delete that one."
+                )
+        elif _numbered(self.folder):
+            raise InputError(f"{self.folder} has checkpoints but no {_IDENTITY}. Choose another.")
+        else:  # a run that saved nothing has no claim
+            folders.write_json(path, self._identity)
+
+
+def _numbered(folder: Path) -> list[tuple[int, Path]]:
+    """The checkpoints, from the oldest."""
+    return sorted((int(m[1]), p) for p in folder.iterdir() if (m := _NAME.fullmatch(p.name)))

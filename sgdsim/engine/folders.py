@@ -1,0 +1,113 @@
+"""Folders that one run writes at a time, and files that appear whole or not at all."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from sgdsim.errors import InputError
+
+LOCK = ".lock"
+
+_PARTIAL = ".partial"
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder and hold it. The system frees the lock however the process ends."""
+    import filelock
+
+    lock = filelock.FileLock(folder / LOCK, blocking=False, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"Another run is writing to {folder}. Wait for it to end, or choose another folder."
+        ) from None
+    except (OSError, NotImplementedError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot use the folder {folder}: {cause}. Choose another.") from None
+    try:
+        for leftover in folder.glob(f".{'[0-9a-f]' * 16}{_PARTIAL}"):  # of a run that was killed
+            _remove(leftover)
+        yield
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path to write a file or a folder to, which takes the name ``target`` once it is on disk."""
+    partial = _hidden(target)
+    try:
+        yield partial
+        for path in (*partial.rglob("*"), partial):
+            _flush(path)
+        partial.replace(target)
+        _flush(target.parent)
+    finally:
+        _remove(partial)
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Write the whole file, or leave what was there."""
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a file that `write_json` wrote."""
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8")))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {error}. Restore it, or start anew.") from None
+
+
+def discard(path: Path) -> None:
+    """Delete a file or a folder, if it is there. A kill leaves no half of it under its name."""
+    with contextlib.suppress(FileNotFoundError):
+        _remove(path.replace(_hidden(path)))
+
+
+def difference(there: Any, here: Any, key: str = "") -> str | None:
+    """In words, the first key at which two JSON values differ. A missing key counts as None."""
+    if isinstance(there, Mapping) and isinstance(here, Mapping):
+        found = (
+            difference(there.get(name), here.get(name), f"{key}.{name}" if key else name)
+            for name in {**here, **there}
+        )
+        return next(filter(None, found), None)
+    # NaN is equal to itself only as text.
+    if there == here or repr(there) == repr(here):
+        return None
+    return f"{key} is {_shown(there)} there and {_shown(here)} here"
+
+
+def _shown(value: Any) -> str:
+    return "not given" if value is None else repr(value)[:200]
+
+
+def _hidden(path: Path) -> Path:
+    return path.with_name(f".{secrets.token_hex(8)}{_PARTIAL}")
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    if path.is_dir() and os.name != "posix":
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

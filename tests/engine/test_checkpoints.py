@@ -1,0 +1,134 @@
+import asyncio
+import json
+import resource
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from sgdsim import InputError
+from sgdsim.engine import stopping
+from sgdsim.engine.checkpoints import Checkpoints
+
+RUN = {"seed": 1, "problem": {"hessian": (1, 0.5)}}
+
+
+def numbered(n):
+    return {"values": np.random.default_rng(n).random(4096), "n": np.int64(n)}
+
+
+def restored(folder):
+    with Checkpoints(folder, RUN) as store:
+        return store.restore()
+
+
+@pytest.fixture
+def two_saved(tmp_path):
+    with Checkpoints(tmp_path, RUN) as store:
+        for n in (1, 2):
+            store.save(numbered(n))
+    return tmp_path
+
+
+def test_any_array_comes_back_under_any_name(tmp_path):
+    arrays = {
+        "a/b.c['d e']": np.arange(6.0).reshape(2, 3).T,
+        "a": np.array([np.nan, -0.0], np.float32),
+        "count": np.int64(2**40),
+        "flags": np.array([True, False]),
+        "empty": np.zeros((0, 3), np.uint32),
+        "text": np.array("naïve"),
+        "half": np.ones(3, jnp.bfloat16),
+    }
+    with Checkpoints(tmp_path / "new" / "folder", RUN) as store:
+        assert store.restore() is None
+        store.save(arrays)
+    back = restored(store.folder)
+    assert {k: (v.dtype, v.shape, v.tobytes()) for k, v in back.items()} == {
+        k: (v.dtype, v.shape, v.tobytes()) for k, v in arrays.items()
+    }
+
+
+@pytest.mark.parametrize("harm", ["flip", "truncate", "manifest"])
+def test_a_damaged_newest_checkpoint_gives_way_to_the_one_before(two_saved, harm, capsys):
+    files = [path for path in (two_saved / "checkpoint-000002").rglob("*") if path.is_file()]
+    largest = max(files, key=lambda path: path.stat().st_size)
+    raw = bytearray(largest.read_bytes())
+    raw[len(raw) // 2] ^= 1
+    if harm == "manifest":
+        (two_saved / "checkpoint-000002" / "manifest.json").write_text("")
+    else:
+        largest.write_bytes(raw if harm == "flip" else raw[:100])
+    with Checkpoints(two_saved, RUN) as store:
+        assert store.restore()["n"] == 1
+        store.save(numbered(3))
+    assert "checkpoint-000002, which is damaged" in capsys.readouterr().err
+    assert sorted(path.name[-1] for path in two_saved.glob("checkpoint-*")) == ["1", "3"]
+
+
+def test_a_write_that_runs_out_of_room_loses_nothing(two_saved):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with Checkpoints(two_saved, RUN) as store:
+        before = set(two_saved.iterdir())
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**24, limits[1]))
+        try:
+            with pytest.raises(InputError, match="Cannot write the checkpoint"):
+                store.save({"values": np.random.default_rng(0).random(2**21 + 1)})
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert set(two_saved.iterdir()) == before
+        assert store.restore()["n"] == 2
+
+
+def test_a_folder_serves_one_run_and_one_identity(two_saved):
+    with Checkpoints(two_saved, RUN), pytest.raises(InputError, match="Another run is writing"):
+        restored(two_saved)
+    other = Checkpoints(two_saved, RUN | {"problem": {"hessian": [1, 2]}})
+    with pytest.raises(InputError, match=r"problem.hessian is \[1, 0.5\] there and \[1, 2\]"):
+        other.__enter__()
+    manifest = two_saved / "checkpoint-000002" / "manifest.json"
+    manifest.write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(InputError, match="Upgrade sgdsim"):
+        restored(two_saved)
+
+
+def test_a_run_that_saved_nothing_leaves_the_folder_free(tmp_path):
+    with Checkpoints(tmp_path, {"seed": 2}, seconds=0) as store:
+        assert store.due()
+    assert restored(tmp_path) is None
+
+
+@pytest.mark.parametrize("cause", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
+def test_a_signal_stops_the_run_after_the_next_save(tmp_path, cause):
+    before = signal.signal(cause, signal.default_int_handler)
+    try:
+        with Checkpoints(tmp_path, RUN) as store:
+            assert not store.due()
+            signal.raise_signal(cause)
+            assert store.due()
+            with pytest.raises(stopping.Stopped) as stop:
+                store.save(numbered(1))
+            if cause == signal.SIGINT:
+                with pytest.raises(KeyboardInterrupt):
+                    signal.raise_signal(cause)
+        assert signal.getsignal(cause) is signal.default_int_handler
+    finally:
+        signal.signal(cause, before)
+    assert (stop.value.status, stopping.requested()) == (128 + cause, None)
+    assert restored(tmp_path)["n"] == 1
+
+
+def test_it_works_off_the_main_thread_and_inside_a_notebooks_event_loop(tmp_path):
+    def save_next():
+        with Checkpoints(tmp_path, RUN) as store:
+            store.save(numbered((store.restore() or {"n": 0})["n"] + 1))
+
+    async def cell():
+        save_next()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(save_next).result()
+    asyncio.run(cell())
+    assert restored(tmp_path)["n"] == 2
