@@ -14,6 +14,7 @@ from sgdsim.arena.rules import RULES, Entrant, Rule, Setting, entrant, named
 from sgdsim.checks import Floats
 from sgdsim.errors import InputError
 from sgdsim.problems import Problem
+from sgdsim.problems.rows import held_out_of
 from sgdsim.results import Comparison, Labelled, estimates
 from sgdsim.studies import common
 
@@ -85,6 +86,7 @@ def compare(
     outcomes, parts, knowing = [], [], set()
     walks: dict[Any, dict[str, Floats]] = {}
     walk_steps = min(steps, walk.MAX_STEPS)
+    held_out = any(held_out_of(setting.problem) for setting in settings.values())
     for number, (name, setting) in enumerate(settings.items()):
         match, entrants = Match(setting, scored, tail_fraction), _entrants(chosen, setting)
         knowing |= {rule for rule, each in entrants.items() if each.knows_horizon}
@@ -98,7 +100,8 @@ def compare(
         if false_alarms and reacting and shape not in walks:
             counts = walk.false_cuts([*reacting.values()], like, chains, walk_steps, seed, progress)
             walks[shape] = dict(zip(reacting, counts, strict=True))
-        parts.append(scores.of_problem(outcomes[-1], walks.get(shape, {}), [*chosen], baseline))
+        false_cuts = walks.get(shape, {})
+        parts.append(scores.of_problem(outcomes[-1], false_cuts, [*chosen], baseline, held_out))
 
     single = isinstance(problem, Problem)
     found, arrays = parts[0], _arrays(outcomes, [*chosen], scored, single)

@@ -19,6 +19,7 @@ from sgdsim.engine.ensemble import Ensemble
 from sgdsim.engine.panel import Panel
 from sgdsim.engine.statistics import Statistic, Step, View
 from sgdsim.errors import InputError
+from sgdsim.problems.rows import held_out_of
 from sgdsim.pytree import Tree
 from sgdsim.results import Estimate
 from sgdsim.studies import averages, common, recording, validity
@@ -36,6 +37,8 @@ class Outcome(NamedTuple):
     values: dict[str, Floats]
     """For each of `SCORES`, the risk at each horizon."""
     risks: dict[str, Estimate]
+    held_out: dict[str, Estimate]
+    """The loss on the held-out rows likewise; empty if the problem has none."""
     diverged: NDArray[np.bool_]
     """At each horizon."""
     cuts: Floats | None
@@ -47,7 +50,7 @@ class Outcome(NamedTuple):
 
 
 class AtHorizons(Statistic):
-    """An estimate's risk at some steps only, since a risk may cost a pass over a data set."""
+    """An estimate's risk and held-out loss, at some steps only: each may cost a pass over rows."""
 
     score: averages.LastIterate
     steps: NDArray[np.int64]
@@ -58,14 +61,16 @@ class AtHorizons(Statistic):
     def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
         return self.score.update(memory, step)
 
-    def read(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, Array]:
+    def read(self, memory: Tree, totals: Tree, view: View) -> tuple[Tree, tuple[Array, Array]]:
         memory, theta = self.score.estimate(memory, totals, view)
+        theta, held_out = pytree.cast_like(theta, view.theta), held_out_of(view.problem)
 
-        def risk() -> Array:
-            value = view.problem.risk(pytree.cast_like(theta, view.theta), view.draw)
-            return jnp.asarray(value, jnp.float64)
+        def losses() -> tuple[Array, Array]:
+            risk = view.problem.risk(theta, view.draw)
+            return jnp.float64(risk), jnp.float64(held_out.loss(theta) if held_out else 0)
 
-        return memory, lax.cond(jnp.any(self.steps == view.steps), risk, lambda: jnp.float64(0))
+        due = jnp.any(self.steps == view.steps)
+        return memory, lax.cond(due, losses, lambda: (jnp.float64(0), jnp.float64(0)))
 
 
 class Match:
@@ -96,26 +101,27 @@ class Match:
     def outcome(self, entrant: Entrant, reading: Reading) -> Outcome:
         """What a rule's readings at ``stops`` come to."""
         rows = np.searchsorted(self.stops, self.horizons)
-        values = {score: reading.values[score][rows] for score in SCORES}
-        sizes, first = reading.values["step_size"], np.abs(reading.values["last"][1]).max()
+        values = {score: reading.values[score][0][rows] for score in SCORES}
+        sizes, first = reading.values["step_size"], np.abs(reading.values["last"][0][1]).max()
         diverged = np.logical_or.accumulate(~reading.finite)[rows]
         diverged |= ~(values["last"] <= _BLOW_UP * (first or np.inf))
         lowest = 0.0 if self.setting.problem.risk_name == "excess_risk" else -np.inf
-        risks = {
-            score: validity.valid_mean(
-                risk, 4, self._moments(sizes, risk.max() <= first), diverged.sum(axis=-1), lowest
-            )
-            for score, risk in values.items()
-        }
+        risks, held_out, lost = {}, {}, diverged.sum(axis=-1)
+        for score, risk in values.items():
+            moments = self._moments(sizes, risk.max() <= first)
+            risks[score] = validity.valid_mean(risk, 4, moments, lost, lowest)
+            if held_out_of(self.setting.problem):
+                loss = reading.values[score][1][rows]
+                held_out[score] = validity.valid_mean(loss, 4, moments, lost, 0.0)
         reacts = reading.values["log"] is not None
         log = reading.values["log"] or cuts.planned(entrant.schedule, self.stops, sizes.shape[-1])
         stages = np.zeros(len(cuts.EDGES) - 1)
         if log is None:
-            return Outcome(values, risks, diverged, None, None, stages, reacts)
+            return Outcome(values, risks, held_out, diverged, None, None, stages, reacts)
         if self._mixing and np.max(log.scales) == 1:
             stages = cuts.histogram(log, sizes, self._mixing)
         froze = sizes[-1] * self.setting.steps < _FROZEN * sizes[0]
-        return Outcome(values, risks, diverged, log.cuts[-1], froze, stages, reacts)
+        return Outcome(values, risks, held_out, diverged, log.cuts[-1], froze, stages, reacts)
 
     def _moments(self, sizes: Floats, descended: bool) -> Callable[[int], bool | None]:
         """Which moments a rule's iterates have, given its step sizes.

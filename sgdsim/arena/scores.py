@@ -25,15 +25,23 @@ def paired_ratio(values: Floats, baseline: Floats) -> Estimate:
 
 
 def of_problem(
-    outcomes: Outcomes, false_cuts: Mapping[str, Floats], rules: Sequence[str], baseline: str
+    outcomes: Outcomes,
+    false_cuts: Mapping[str, Floats],
+    rules: Sequence[str],
+    baseline: str,
+    held_out: bool = False,
 ) -> dict[str, Estimate]:
-    """The estimates on one problem, each with a first axis of rules."""
+    """The estimates on one problem, each with a first axis of rules.
+
+    ``held_out`` says that some problem of the comparison has such rows, so that all need the names.
+    """
     cells = {
         rule: _of_rule(outcome, outcomes.get(baseline), false_cuts.get(rule))
         for rule, outcome in outcomes.items()
     }
     horizons = len(next(iter(outcomes.values())).diverged)
-    names = {f"{score}_{kind}": ("horizon",) for kind in ("risk", "ratio") for score in SCORES}
+    kinds = ["risk", "ratio"] + ["held_out_loss"] * held_out
+    names = {f"{score}_{kind}": ("horizon",) for kind in kinds for score in SCORES}
     behaviour = "cuts", "froze", "never_fired", "diverged", "false_alarm", "false_cuts"
     found = {}
     for name, dims in {**names, **dict.fromkeys(behaviour, ())}.items():
@@ -48,6 +56,8 @@ def _of_rule(own: Outcome, base: Outcome | None, false_cuts: Floats | None) -> d
     found = {"diverged": estimates.proportion(own.diverged[-1])}
     for score in SCORES:
         found[f"{score}_risk"] = own.risks[score]
+        if own.held_out:
+            found[f"{score}_held_out_loss"] = own.held_out[score]
         if base:
             lacking = np.isnan(own.risks[score].value + base.risks[score].value)
             ratio = paired_ratio(own.values[score], base.values[score])

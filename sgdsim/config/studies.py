@@ -79,7 +79,8 @@ class StationaryConfig(SettledConfig):
     momentum: float = 0.0
     """The heavy-ball coefficient."""
     statistics: tuple[str, ...] | None = None
-    """Any of pflug-mean, pflug-variance and excess-risk (the defaults), mean and covariance."""
+    """Any of pflug-mean, pflug-variance, excess-risk and, with held-out rows, held-out-loss (the
+    defaults); mean and covariance."""
     estimator: str = "auto"
     """For Pflug's mean: auto, rao-blackwell or raw."""
     relative_error: float | None = None

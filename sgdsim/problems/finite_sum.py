@@ -45,7 +45,7 @@ class FiniteSum(LinearModel):
         batch_size: How many rows a gradient averages.
         sampling: "replacement" for independent rows, or "reshuffle" for epochs that each visit
             every row once, in a new order.
-        held_out: Other rows as (features, labels), on which curves record "held_out_loss".
+        held_out: Other rows as (features, labels), on which studies report "held_out_loss".
 
     >>> FiniteSum([[1.0, 0.0], [0.0, 1.0]], [3.0, 0.5], l1=0.5).optimum
     array([2., 0.])

@@ -20,6 +20,8 @@ class Comparison(Result):
 
     - "last_risk", "tail_risk": of the last iterate, and of the mean of the latest iterates.
     - "last_ratio", "tail_ratio": those over the baseline's, on paired chains. Below 1 is better.
+    - "last_held_out_loss", "tail_held_out_loss": their mean loss on held-out rows, without the
+      penalties. Present if some problem has such rows, and NaN for the others.
     - "last_geometric_mean", "tail_geometric_mean": of a suite's ratios, with an interval that takes
       the problems for a sample. `arrays` has "last_median", "last_worst", "last_worst_problem"
       (an index into `problems`), and the same for "tail".

@@ -32,11 +32,27 @@ class Stack(tables.Table):
 
 
 def of(result: "Comparison") -> tables.Table:
-    """The three tables as one."""
+    """The three tables as one, with a fourth where rows are held out."""
     share = f"{result.settings['tail_fraction']:.0%}"
     last = _scores(result, "last", f"{result.title()}\n\nLast iterate")
     tail = _scores(result, "tail", f"Mean of the last {share} of the iterates")
-    return Stack(last.title, last.header, last.rows, below=[tail, _behaviour(result)])
+    held_out = [_held_out(result)] if "last_held_out_loss" in result else []
+    return Stack(last.title, last.header, last.rows, below=[tail, *held_out, _behaviour(result)])
+
+
+def _held_out(result: "Comparison") -> tables.Table:
+    finals = [result[f"{score}_held_out_loss"].select((..., -1)) for score in ("last", "tail")]
+    rows = []
+    for p, problem in enumerate(result.problems):
+        if result.is_suite and np.isnan(finals[0].value[p]).all():
+            continue
+        for i, label in enumerate(result.labels()):
+            place = (p, i) if result.is_suite else i
+            cells = [tables.with_error(each.value[place], each.stderr[place]) for each in finals]
+            rows.append([problem] * result.is_suite + [label, *cells])
+    heading = f"Loss on the held-out rows at {result.horizons[-1]:,}, ± SE over the chains"
+    header = ["problem"] * result.is_suite + ["rule", "last iterate", "tail average"]
+    return tables.Table(heading, header, rows)
 
 
 def _scores(result: "Comparison", score: str, heading: str) -> tables.Table:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sgdsim import checks
 from sgdsim.engine.chain import Reading
 from sgdsim.engine.methods import Method
-from sgdsim.engine.statistics import Statistic, View
+from sgdsim.engine.statistics import Statistic, Step, View
 from sgdsim.errors import UnstableError
 from sgdsim.problems import Problem
 from sgdsim.problems.rows import held_out_of
@@ -45,6 +45,16 @@ class HeldOutLoss(Statistic):
 
     def read(self, memory: None, totals: None, view: View) -> tuple[None, jax.Array]:
         return None, held_out_of(view.problem).loss(view.theta)
+
+
+class MeanHeldOutLoss(Statistic):
+    """Its mean over the steps, at a pass over those rows for each."""
+
+    moment = 4
+    lowest = 0.0
+
+    def update(self, memory: None, step: Step) -> tuple[None, jax.Array]:
+        return None, held_out_of(step.problem).loss(step.after)
 
 
 class Curves(NamedTuple):

@@ -14,8 +14,9 @@ from sgdsim.engine.ensemble import Ensemble
 from sgdsim.engine.statistics import Statistic
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem
+from sgdsim.problems.rows import held_out_of
 from sgdsim.results import Estimate, Stationary
-from sgdsim.studies import averages, common, settling, validity
+from sgdsim.studies import averages, common, recording, settling, validity
 from sgdsim.studies import statistics as built
 
 MAX_WORK = 1e13
@@ -51,7 +52,8 @@ def stationary(
         momentum: The heavy-ball coefficient beta.
         statistics: Any of "pflug_mean", "pflug_variance" (of one raw product), "excess_risk",
             "mean" and "covariance" (of theta), functions of theta, `Statistic` objects, and
-            dictionaries that name functions or objects. The default is the first three.
+            dictionaries that name functions or objects. The default is the first three, and
+            "held_out_loss" where the problem has held-out rows.
         estimator: For Pflug's mean: "rao_blackwell", "raw", or "auto" for the first where the
             problem has a cheap full gradient.
         relative_error: Double ``steps`` until every 95% interval is this close to its value.
@@ -155,11 +157,14 @@ def _statistics(
         built.Mean(origin),
         built.Covariance(pytree.flat(problem.centre) - origin),
     ]
+    named: dict[str, Statistic] = dict(zip(_NAMES, offered, strict=True))
+    usual = _NAMES[: 3 if has_risk and (problem.is_cheap("excess_risk") or not over_time) else 2]
+    if held_out_of(problem):
+        named["held_out_loss"] = (
+            recording.MeanHeldOutLoss() if over_time else recording.HeldOutLoss()
+        )
     if requests is None:
-        requests = _NAMES[
-            : 3 if has_risk and (problem.is_cheap("excess_risk") or not over_time) else 2
-        ]
-    named = dict(zip(_NAMES, offered, strict=True))
+        requests = (*usual, "held_out_loss") if held_out_of(problem) and not over_time else usual
     chosen = built.resolve(requests, named, pytree.unravel(origin, problem.start))
     if "excess_risk" in chosen and not has_risk:
         raise InputError(

@@ -20,6 +20,11 @@ def test_a_split_gives_a_held_out_curve(result, command):
     assert "held_out_loss" in str(result(f"{command} {flags}"))
 
 
+def test_compare_reports_the_held_out_loss(result):
+    flags = "--data rows.csv --test-fraction 0.2 --steps 20 --chains 4 --rules constant --radius 1"
+    assert "tail_held_out_loss" in str(result(f"compare {flags}"))
+
+
 def test_the_curve_is_the_mean_loss_on_the_held_out_rows(rows):
     data = sgdsim.load_data(rows, test_fraction=0.2)
     problem = sgdsim.FiniteSum(data.features, data.labels, "logistic", 0.1, held_out=data.held_out)
