@@ -11,10 +11,11 @@ from sgdsim.errors import InputError, LimitError, UnstableError
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from sgdsim import claims, data, diagnostics, schedules, theory
+    from sgdsim import claims, data, diagnostics, figures, networks, schedules, theory
     from sgdsim.arena.compare import compare
     from sgdsim.data import load_data
     from sgdsim.engine.statistics import Statistic
+    from sgdsim.networks import train
     from sgdsim.problems import (
         SVM,
         Custom,
@@ -37,11 +38,12 @@ if TYPE_CHECKING:
     from sgdsim.studies.sweep import sweep
     from sgdsim.studies.tuning import tune
 
-_MODULES = ("claims", "data", "diagnostics", "schedules", "theory")
+_MODULES = ("claims", "data", "diagnostics", "figures", "networks", "schedules", "theory")
 _NAMES = {
     "arena.compare": "compare",
     "data": "load_data",
     "engine.statistics": "Statistic",
+    "networks": "train",
     "problems": "Custom FiniteSum Lasso LeastSquares Logistic Problem Projected Quadratic SVM "
     "UniformlyConvex",
     "results": "Estimate Result load",

@@ -79,8 +79,10 @@ class Entrant(NamedTuple):
     schedule: Schedule | None = None
 
 
-def named(rules: Rule | Iterable[str] | Mapping[str, Rule] | None) -> dict[str, Any]:
-    """A user's choice of rules by their names, with the built-in ones looked up."""
+def named(
+    rules: Rule | Iterable[str] | Mapping[str, Rule] | None, known: Mapping[str, Any] = RULES
+) -> dict[str, Any]:
+    """A user's choice of rules by their names, with the ``known`` ones looked up."""
     rules = DEFAULT_RULES if rules is None else rules
     if not isinstance(rules, Mapping):
         names = (
@@ -94,7 +96,7 @@ def named(rules: Rule | Iterable[str] | Mapping[str, Rule] | None) -> dict[str, 
         rules = dict(zip(names, names, strict=True))
     checks.count("the number of rules", len(rules), at_most=MAX_RULES)
     return {
-        str(name): RULES[checks.choice("each rule", rule, RULES)] if isinstance(rule, str) else rule
+        str(name): known[checks.choice("each rule", rule, known)] if isinstance(rule, str) else rule
         for name, rule in rules.items()
     }
 
@@ -109,12 +111,12 @@ def entrant(name: str, rule: Any, setting: Setting) -> Entrant | None:
             f" A rule's function asks by name for any of {', '.join(_OFFERED)}; any other "
             "function is taken for a schedule."
         )
-        unclear = callable(rule) and not _asked(rule)
+        unclear = callable(rule) and not asked_of(rule)
         raise type(error)(f"rules[{name!r}]: {error}{hint * unclear}") from error
 
 
 def _entrant(rule: Any, setting: Setting) -> Entrant | None:
-    asked, momentum = _asked(rule), setting.momentum or None
+    asked, momentum = asked_of(rule), setting.momentum or None
 
     def build(inner: Any = None, **numbers: Any) -> Any:
         offered = setting._asdict() | numbers
@@ -156,14 +158,14 @@ def _entrant(rule: Any, setting: Setting) -> Entrant | None:
         return Entrant(optimizers.built_method(optimizer, {}, setting.problem), knows)
 
 
-def _asked(rule: Any) -> list[str]:
+def asked_of(rule: Any, offered: Iterable[str] = _OFFERED) -> list[str]:
     """What a rule's function asks for. A schedule or an optimizer asks for nothing."""
     try:
         parameters = inspect.signature(rule).parameters
     except (TypeError, ValueError):
         return []
     bound = rule.keywords if isinstance(rule, functools.partial) else ()
-    return [name for name in _OFFERED if name in parameters and name not in bound]
+    return [name for name in offered if name in parameters and name not in bound]
 
 
 def _fair(method: Method, problem: Problem) -> Method:

@@ -4,8 +4,17 @@ A field's name is its flag, and its docstring is the help. None means "not given
 setting which would be ignored can be refused.
 """
 
+from sgdsim.config.jobs import (
+    ExampleConfig,
+    MergeConfig,
+    PlotConfig,
+    RunConfig,
+    SbatchConfig,
+    ShowConfig,
+)
 from sgdsim.config.optimizer import OptimizerConfig, ScheduleConfig
 from sgdsim.config.problem import DataConfig, ProblemConfig, RegionConfig
+from sgdsim.config.reproduce import ReproduceConfig
 from sgdsim.config.studies import (
     CompareConfig,
     CurvesConfig,
@@ -18,21 +27,30 @@ from sgdsim.config.studies import (
     SweepConfig,
     VerifyConfig,
 )
+from sgdsim.config.training import TrainConfig
 
 __all__ = [
     "CompareConfig",
     "CurvesConfig",
     "DataConfig",
+    "ExampleConfig",
+    "MergeConfig",
     "OptimizerConfig",
     "OutputConfig",
+    "PlotConfig",
     "ProblemConfig",
     "RegionConfig",
+    "ReproduceConfig",
     "RestartConfig",
+    "RunConfig",
+    "SbatchConfig",
     "ScheduleConfig",
     "SettledConfig",
+    "ShowConfig",
     "SimulateConfig",
     "StationaryConfig",
     "StudyConfig",
     "SweepConfig",
+    "TrainConfig",
     "VerifyConfig",
 ]

@@ -1,5 +1,6 @@
 """The recipe of ``sgdsim compare``."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import sgdsim
@@ -16,7 +17,7 @@ def compare(flags: config.CompareConfig) -> Result:
     """Compare rules on the problem of the flags, or on a suite."""
     if flags.precision != "auto":
         raise InputError("compare always runs in float64; leave --precision out.")
-    chosen = _rules(flags.rules) if flags.rules else None
+    chosen = rules_of(flags.rules, rules.RULES) if flags.rules else None
     baseline = flags.baseline and _name(flags.baseline, chosen or {})
     return sgdsim.compare(
         rules=chosen,
@@ -47,7 +48,7 @@ def _where(flags: config.CompareConfig) -> dict[str, Any]:
     return {"problem": arguments.python_name(arguments.chosen("suite", flags.suite, names))}
 
 
-def _rules(typed: tuple[str, ...]) -> dict[str, Any]:
+def rules_of(typed: tuple[str, ...], known: Iterable[str]) -> dict[str, Any]:
     """The rules by name. One from ``file.py:name`` is listed under ``name``."""
     found: dict[str, Any] = {}
     for text in typed:
@@ -55,7 +56,7 @@ def _rules(typed: tuple[str, ...]) -> dict[str, Any]:
             name, wanted = text.rpartition(":")[2], "a rule's function, an optimizer or a schedule"
             rule = arguments.from_file("rules", text, wanted, _is_rule)
         else:
-            names = [name.replace("_", "-") for name in rules.RULES]
+            names = [name.replace("_", "-") for name in known]
             name = rule = arguments.python_name(arguments.chosen("rules", text, names))
         if name in found:
             raise InputError(f"--rules has two named {name!r}. Drop one, or rename it in its file.")

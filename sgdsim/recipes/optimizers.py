@@ -58,7 +58,7 @@ class Family:
 
     def __init__(self, config: OptimizerConfig, problem: Problem, steps: int) -> None:
         self.name = arguments.chosen("optimizer", config.optimizer, _MOMENTA)
-        self.schedule = _schedule(config.schedule, problem, steps)
+        self.schedule = schedule_of(config.schedule, problem, steps)
 
     def momentum(self, given: float | None) -> float | None:
         """The momentum in force."""
@@ -84,9 +84,10 @@ def _checked_momentum(momentum: float) -> float:
     return checks.number("momentum", momentum, at_least=0, below=1)
 
 
-def _schedule(
-    config: ScheduleConfig, problem: Problem, steps: int
+def schedule_of(
+    config: ScheduleConfig, problem: Problem | None, steps: int
 ) -> Callable[[Any], schedules.Schedule]:
+    """The schedule of the flags, as a function of its first step size."""
     numbers = arguments.given(config)
     name = arguments.chosen("schedule", numbers.pop("schedule", "constant"), _FIRST)
     make, first = getattr(schedules, arguments.python_name(name)), _FIRST[name]

@@ -3,22 +3,26 @@
 from sgdsim.results.comparison import Comparison
 from sgdsim.results.estimates import Estimate
 from sgdsim.results.exact import BestSchedule, ExactRisk, Tuning
+from sgdsim.results.grid import Grid
 from sgdsim.results.kinds import Restart, Simulation, Stationary
 from sgdsim.results.result import Result, load
 from sgdsim.results.storage import Labelled
 from sgdsim.results.sweep import Sweep
+from sgdsim.results.training import Training
 
 __all__ = [
     "BestSchedule",
     "Comparison",
     "Estimate",
     "ExactRisk",
+    "Grid",
     "Labelled",
     "Restart",
     "Result",
     "Simulation",
     "Stationary",
     "Sweep",
+    "Training",
     "Tuning",
     "load",
 ]

@@ -1,0 +1,82 @@
+"""The runs of a training that have ended or begun, kept in a folder of checkpoints if asked."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from sgdsim.checks import Floats
+from sgdsim.engine.checkpoints import Checkpoints
+from sgdsim.errors import InputError
+from sgdsim.networks.run import RECORD, STATE, Arrays, Run
+from sgdsim.results import storage
+
+
+class Ledger:
+    """Arrays for each rule and seed. Those of rules that this call lacks are kept as well."""
+
+    def __init__(self, store: Checkpoints | None) -> None:
+        self._store = store
+        self._arrays: Arrays = (store and store.restore()) or {}
+
+    def enter(self, rule: str, program: str, step_sizes: Floats) -> None:
+        """Refuse a rule that has changed since its name was saved.
+
+        A traced ``program`` can be compared only under equal versions of the libraries.
+        """
+        key, versions = _prefix(rule, "rule"), json.dumps(storage.versions())
+        now = {
+            "step_sizes": step_sizes,
+            "program": np.array(program),
+            "versions": np.array(versions),
+        }
+        if before := self._under(key):
+            same = np.allclose(before["step_sizes"], step_sizes, 1e-9, 0, equal_nan=True)
+            if not same or (before["versions"] == versions and before["program"] != program):
+                raise InputError(
+                    f"The checkpoint holds another rule named {rule!r}: its step sizes or its "
+                    "settings differ. Rename the rule, or choose another folder."
+                )
+        self._arrays |= {key + name: value for name, value in now.items()}
+
+    def record(self, rule: str, seed: int) -> Arrays | None:
+        """What that run measured, if it has ended."""
+        key = _prefix(rule, seed)
+        return None if self._under(key + STATE) else self._under(key + RECORD) or None
+
+    def resume(self, rule: str, seed: int, run: Run) -> None:
+        """Bring a new run to where it was saved."""
+        if saved := self._under(_prefix(rule, seed)):
+            run.restore(saved)
+
+    def keep(self, rule: str, seed: int, run: Run) -> None:
+        """Call it after each step."""
+        due = self._store is not None and self._store.due()
+        if due or run.ended:
+            key = _prefix(rule, seed)
+            others = {k: v for k, v in self._arrays.items() if not k.startswith(key)}
+            self._arrays = others | {key + name: value for name, value in run.arrays().items()}
+            if self._store:
+                self._store.save(self._arrays)
+
+    def _under(self, prefix: str) -> Arrays:
+        return {k.removeprefix(prefix): v for k, v in self._arrays.items() if k.startswith(prefix)}
+
+
+@contextlib.contextmanager
+def opened(
+    folder: str | os.PathLike[str] | None, identity: Mapping[str, Any], seconds: float
+) -> Iterator[Ledger]:
+    """The ledger in ``folder``, or one in memory alone."""
+    with (
+        contextlib.nullcontext() if folder is None else Checkpoints(folder, identity, seconds) as s
+    ):
+        yield Ledger(s)
+
+
+def _prefix(rule: str, part: int | str) -> str:
+    return f"{quote(rule, safe='')}/{part}/"

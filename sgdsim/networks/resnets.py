@@ -1,0 +1,111 @@
+"""Residual networks for 32 x 32 images, in Flax Linen.
+
+References: He, Zhang, Ren and Sun (2016), Deep Residual Learning for Image Recognition, and
+Identity Mappings in Deep Residual Networks for the pre-activation form.
+"""
+
+import functools
+import re
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from sgdsim import checks
+from sgdsim.errors import InputError
+
+MAX_DEPTH = 1202
+
+
+class ResNet(nn.Module):
+    """Stages of two-convolution blocks, each stage at half the resolution of the one before.
+
+    It maps images of shape (batch, height, width, 3) to float32 logits. Padding and batch
+    normalisation are PyTorch's, on which published figures rest, and not Flax's defaults.
+    """
+
+    widths: tuple[int, ...]
+    """The channels of each stage."""
+    blocks: int
+    """In each stage."""
+    projection: bool
+    """Whether a shortcut widens by a 1 x 1 convolution. Otherwise it pads with zeros."""
+    pre_activation: bool = False
+    classes: int = 10
+    dtype: Any = jnp.float32
+    """Of the activations. Parameters and batch statistics are always float32."""
+    momentum: float = 0.9
+    """The weight that the running batch statistics keep at each step."""
+
+    @property
+    def title(self) -> str:
+        """The name by which `resnet` knows it."""
+        return f"{'preact_' * self.pre_activation}resnet{2 * len(self.widths) * self.blocks + 2}"
+
+    @nn.compact
+    def __call__(self, images: Array, train: bool = False) -> Array:
+        norm = functools.partial(
+            nn.BatchNorm, use_running_average=not train, momentum=self.momentum, dtype=self.dtype
+        )
+        x = self._conv(self.widths[0], name="stem_conv")(images)
+        if not self.pre_activation:
+            x = nn.relu(norm(name="stem_norm")(x))
+        for stage, width in enumerate(self.widths, 1):
+            for block in range(1, self.blocks + 1):
+                x = self._block(x, width, norm, f"stage{stage}_block{block}")
+        if self.pre_activation:
+            x = nn.relu(norm(name="head_norm")(x))
+        return nn.Dense(self.classes, name="head")(x.mean(axis=(1, 2), dtype=jnp.float32))
+
+    @nn.nowrap
+    def _block(self, x: Array, width: int, norm: Any, name: str) -> Array:
+        stride = 1 if x.shape[-1] == width else 2
+        first = self._conv(width, stride, name=f"{name}_conv1")
+        second = self._conv(width, name=f"{name}_conv2")
+        norms = norm(name=f"{name}_norm1"), norm(name=f"{name}_norm2")
+        if self.pre_activation:
+            inner = nn.relu(norms[0](x))
+            change = second(nn.relu(norms[1](first(inner))))
+        else:
+            inner = x
+            change = norms[1](second(nn.relu(norms[0](first(x)))))
+        if stride > 1 and self.projection:
+            x = self._conv(width, stride, size=1, name=f"{name}_shortcut_conv")(inner)
+            x = x if self.pre_activation else norm(name=f"{name}_shortcut_norm")(x)
+        elif stride > 1:
+            side = (width - x.shape[-1]) // 2
+            x = jnp.pad(x[:, ::2, ::2], ((0, 0), (0, 0), (0, 0), (side, side)))
+        return x + change if self.pre_activation else nn.relu(x + change)
+
+    @nn.nowrap
+    def _conv(self, width: int, stride: int = 1, size: int = 3, *, name: str) -> nn.Conv:
+        return nn.Conv(
+            width,
+            (size, size),
+            stride,
+            padding=size // 2,
+            use_bias=False,
+            dtype=self.dtype,
+            kernel_init=nn.initializers.variance_scaling(2.0, "fan_in", "normal"),
+            name=name,
+        )
+
+
+def resnet(name: str) -> ResNet:
+    """The network "resnet18", or one of depth 6n + 2: "resnet8", "resnet20", "resnet44", ...
+
+    A name such as "preact_resnet44" gives the pre-activation form.
+
+    >>> resnet("preact_resnet44").blocks
+    7
+    """
+    found = re.fullmatch(r"(preact)?resnet(\d{1,9})", re.sub(r"[-_ ]", "", str(name).lower()))
+    depth = checks.count("model's depth", int(found[2]), at_most=MAX_DEPTH) if found else 0
+    if not found or not (depth == 18 or (depth >= 8 and depth % 6 == 2)):
+        raise InputError(
+            "model must be resnet18, or have a depth of 6n + 2 as resnet8, resnet20 and resnet44 "
+            f"do, perhaps with preact- in front; got {name!r}."
+        )
+    shape = ((64, 128, 256, 512), 2, True) if depth == 18 else ((16, 32, 64), depth // 6, False)
+    return ResNet(*shape, pre_activation=bool(found[1]))

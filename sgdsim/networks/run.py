@@ -1,0 +1,188 @@
+"""One network under one rule and one seed, step by step."""
+
+import time
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from sgdsim import pytree
+from sgdsim.checks import Floats
+from sgdsim.errors import InputError
+from sgdsim.networks import batches, updates
+from sgdsim.networks.batches import Pictures
+from sgdsim.networks.passes import Passes
+from sgdsim.pytree import Tree
+
+Arrays = dict[str, NDArray[Any]]
+
+SCORES = ("loss", "accuracy")
+RECORD, STATE = "record/", "state/"
+"""How the names begin of what a run has measured, and of what it needs only to go on."""
+
+
+class Course(NamedTuple):
+    """What all the runs of a training share."""
+
+    passes: Passes
+    sets: dict[str, Pictures]
+    epochs: int
+    batch_size: int
+    augment: bool
+    weight_decay: float
+    tails: tuple[int, ...]
+    """The lengths in epochs of the suffixes to average over. 0 is the last iterate."""
+    keep_weights: bool
+
+    @property
+    def epoch_steps(self) -> int:
+        return len(self.sets["train"].labels) // self.batch_size
+
+
+class Run:
+    """It ends after its last epoch, or after one in which its loss has overflowed."""
+
+    def __init__(self, course: Course, maker: updates.Maker, step_sizes: Floats, seed: int) -> None:
+        self._course, self._maker, self._step_sizes, self._seed = course, maker, step_sizes, seed
+        put, variables = course.passes.put, course.passes.initial(seed)
+        self._numbers = put((step_sizes.astype(np.float32), np.float32(course.weight_decay)))
+        self._batch_stats = put(variables["batch_stats"])
+        self._weights = put(
+            updates.begin(maker, bool(course.tails), put(variables["params"]), self._numbers[0])
+        )
+        # A float32 sum over one epoch keeps enough digits, but one over a hundred would not.
+        self._tail_sums = np.zeros((len(course.tails), pytree.flat(variables["params"]).size))
+        self._plan: batches.Epoch | None = None
+        self._record: Arrays = {}
+        self.steps, self.ended = 0, False
+
+    def step(self) -> None:
+        """Take a step, and score the network if that ends an epoch."""
+        course = self._course
+        epoch, index = divmod(self.steps, course.epoch_steps)
+        if self._plan is None:
+            self._plan, self._began, self._timed = self._epoch(epoch), time.perf_counter(), 0
+        # Python stays at most a step ahead, so that Ctrl-C and checkpoints need not wait.
+        earlier = jax.tree.leaves(self._batch_stats)[0]
+        gradient, self._batch_stats, scores = course.passes.gradient(
+            self._weights.params,
+            self._batch_stats,
+            course.sets["train"],
+            self._plan,
+            np.int32(index),
+        )
+        self._weights = updates.update(self._maker, self._weights, gradient, scores, *self._numbers)
+        earlier.block_until_ready()
+        self.steps, self._timed = self.steps + 1, self._timed + 1
+        if index + 1 == course.epoch_steps:
+            self._end_epoch(epoch)
+
+    def latest(self) -> str:
+        """A few words on the last epoch that has ended."""
+        epoch = self.steps // self._course.epoch_steps
+        if not epoch:
+            return ""
+        held = "validation" if "validation" in self._course.sets else "test"
+        loss, accuracy = (self._record[k][epoch - 1] for k in ("train_loss", f"{held}_accuracy"))
+        return f"epoch {epoch}, loss {loss:.3f}, {held} accuracy {accuracy:.1%}"
+
+    def arrays(self) -> Arrays:
+        """All that `restore` needs, or only the record once the run has ended."""
+        record = {RECORD + name: values.copy() for name, values in self._record.items()}
+        return record if self.ended else record | _by_name(STATE, self._state())
+
+    def restore(self, arrays: Arrays) -> None:
+        """Go on from where `arrays` was called."""
+        fresh = self._state()
+        wanted = _by_name(STATE, fresh)
+        if lost := [k for k in wanted if k not in arrays or arrays[k].shape != wanted[k].shape]:
+            raise InputError(f"The checkpoint has no {lost[0]} for this rule. Rename the rule.")
+
+        def like(leaf: Any, name: str) -> Any:
+            if pytree.is_key(leaf):
+                return jax.random.wrap_key_data(arrays[name], impl=jax.random.key_impl(leaf))
+            return arrays[name]
+
+        state = jax.tree.map(like, fresh, jax.tree.structure(fresh).unflatten([*wanted]))
+        self.steps, self._tail_sums = int(state["steps"]), state["tail_sums"].copy()
+        self._weights, self._batch_stats = self._course.passes.put(
+            (state["weights"], state["batch_stats"])
+        )
+        self._record = {
+            k.removeprefix(RECORD): v.copy() for k, v in arrays.items() if k not in wanted
+        }
+
+    def _state(self) -> Tree:
+        return {
+            "steps": np.int64(self.steps),
+            "weights": self._weights,
+            "batch_stats": self._batch_stats,
+            "tail_sums": self._tail_sums,
+        }
+
+    def _epoch(self, number: int) -> batches.Epoch:
+        course = self._course
+        sizes = len(course.sets["train"].labels), course.batch_size
+        return course.passes.put(batches.epoch_of(self._seed, number, *sizes, course.augment))
+
+    def _end_epoch(self, epoch: int) -> None:
+        course, weights = self._course, self._weights
+        means = np.asarray(weights.scores_sum, np.float64) / course.epoch_steps
+        speed = self._timed * course.batch_size / (time.perf_counter() - self._began)
+        found = {f"train_{score}": mean for score, mean in zip(SCORES, means, strict=True)}
+        found |= self._scores(weights.params, self._batch_stats)
+        diverged = not np.isfinite(found["train_loss"])
+        found = {name: np.nan if diverged else value for name, value in found.items()}
+        found |= updates.by_layer(weights) | {"images_per_second": speed}
+        found["step_size"] = self._step_sizes[self.steps - 1] * found["scale"]
+        self._note(found, epoch, course.epochs)
+
+        if course.tails:
+            within = np.array(course.tails) >= course.epochs - epoch
+            self._tail_sums[within] += pytree.flat(weights.params_sum)
+        sums = {"params_sum": weights.params_sum, "scores_sum": weights.scores_sum}
+        self._weights = weights._replace(**course.passes.put(jax.tree.map(np.zeros_like, sums)))
+        self.ended = diverged or epoch + 1 == course.epochs
+        if self.ended:
+            self._end()
+        self._plan = None
+
+    def _end(self) -> None:
+        course, params = self._course, self._weights.params
+        for place, (length, total) in enumerate(zip(course.tails, self._tail_sums, strict=True)):
+            mean = total / (length * course.epoch_steps) if length else pytree.flat(params)
+            mean = course.passes.put(pytree.unravel(mean.astype(np.float32), params))
+            # The running statistics belong to the last weights, not to their mean.
+            own = course.passes.batch_stats(
+                mean, self._batch_stats, course.sets["train"], self._plan
+            )
+            scores = self._scores(mean, own)
+            lost = np.isnan(self._record["train_loss"][-1])
+            scores = {f"tail_{k}": np.nan if lost else value for k, value in scores.items()}
+            self._note(scores, place, len(course.tails))
+        if course.keep_weights:
+            variables = {"batch_stats": self._batch_stats, "params": params}
+            self._record["weights"] = pytree.flat(variables).astype(np.float32)
+
+    def _scores(self, params: Tree, batch_stats: Tree) -> dict[str, Any]:
+        course, found = self._course, {}
+        for name in [name for name in course.sets if name != "train"]:
+            means = course.passes.score(params, batch_stats, course.sets[name], course.batch_size)
+            found |= {f"{name}_{score}": mean for score, mean in zip(SCORES, means, strict=True)}
+        return found
+
+    def _note(self, found: dict[str, Any], row: int, rows: int) -> None:
+        for name, value in found.items():
+            self._record.setdefault(name, np.full((rows, *np.shape(value)), np.nan))[row] = value
+
+
+def names_of(tree: Tree) -> list[str]:
+    """A name such as "stem_conv/kernel" for each array."""
+    paths = [path for path, _ in jax.tree.leaves_with_path(tree)]
+    return [jax.tree_util.keystr(path, simple=True, separator="/") for path in paths]
+
+
+def _by_name(prefix: str, tree: Tree) -> Arrays:
+    leaves = (jax.random.key_data(a) if pytree.is_key(a) else a for a in jax.tree.leaves(tree))
+    return {prefix + k: np.array(leaf) for k, leaf in zip(names_of(tree), leaves, strict=True)}

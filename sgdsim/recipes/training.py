@@ -1,0 +1,55 @@
+"""From the settings of a training to its result."""
+
+import ctypes
+import platform
+from typing import Any
+
+from sgdsim import config, networks
+from sgdsim.networks import presets
+from sgdsim.recipes import arguments, compare, optimizers
+from sgdsim.results import Result
+
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def train(flags: config.TrainConfig) -> Result:
+    """``sgdsim train``."""
+    given = arguments.given(flags)
+    del given["schedule"], given["output"]
+    options: dict[str, Any] = {}
+    if "preset" in given:
+        name = arguments.chosen("preset", given.pop("preset"), presets.PRESETS)
+        size = arguments.chosen("size", given.pop("size", "laptop"), presets.SIZES)
+        options = networks.preset(name, size)
+    arguments.refuse_unused(given.keys() & {"size"}, (), "A run without --preset")
+    if flags.checkpoint is None:
+        arguments.refuse_unused(
+            given.keys() & {"checkpoint_seconds"}, (), "A run without --checkpoint"
+        )
+    rules = compare.rules_of(given.pop("rules", ()), networks.RULES) | _schedule(flags.schedule)
+    options |= given | ({"rules": rules} if rules else {})
+    options["augment"] = not options.pop("no_augment", False)
+    _keep_freed_memory()
+    return networks.train(**options)
+
+
+def _schedule(flags: config.ScheduleConfig) -> dict[str, Any]:
+    """The rule that --schedule adds, under a name that holds its numbers."""
+    numbers = arguments.given(flags)
+    if not numbers:
+        return {}
+    optimizers.schedule_of(flags, None, 1)  # refuses bad flags before the data are read
+    name = arguments.python_name(numbers.pop("schedule"))
+    name += f"({', '.join(f'{key}={value:g}' for key, value in numbers.items())})" * bool(numbers)
+    return {name: lambda step_size, steps: optimizers.schedule_of(flags, None, steps)(step_size)}
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning a step's scratch memory, only to fault it in again at the next.
+
+    That takes a third of the time on a CPU. It concerns the whole process, so `train` leaves it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_MAX, 0)
+        mallopt(_TRIM_THRESHOLD, 2**31 - 1)
