@@ -11,6 +11,8 @@ from sgdsim.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\s]\d{3})+([.,]\d+)?")
+_DECIMAL_CELL = re.compile(r'(?<![^;])[ "]*([-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?)[ "]*(?![^;])')
 _CUT = re.compile(r",\s*(0\d+)\s*(,|$)")
 _FILLED = re.compile(r"[^\s,;]")
 # A missing or mistyped number, which must not be skipped as a label.
@@ -43,8 +45,8 @@ def is_label(cell: str) -> bool:
 
 
 def text_of(content: bytes) -> str:
-    """A byte that is not UTF-8 can spoil a word, but never pass for part of a number."""
-    return content.decode("utf-8-sig", errors="replace")
+    """Bytes that are not UTF-8 stay distinct, so they neither merge classes nor pass for digits."""
+    return content.decode("utf-8-sig", errors="surrogateescape")
 
 
 def lines_of(text: str) -> tuple[dict[int, str], dict[int, str]]:
@@ -63,6 +65,8 @@ def rows_of(text: str) -> list[Row]:
     separator = separator_of(list(lines.values()))
     if separator == ",":
         refuse_cut_numbers(lines.items())
+    if separator == ";":
+        refuse_thousands_points(lines.items())
     rows = [split(number, line, separator) for number, line in lines.items()]
     return [row for row in rows if row.cells]
 
@@ -106,6 +110,21 @@ def refuse_cut_numbers(lines: Iterable[tuple[int, str]]) -> None:
             )
 
 
+def refuse_thousands_points(lines: Iterable[tuple[int, str]]) -> None:
+    """Where semicolons are usual, 1.234 is a thousand, unless some other cell has decimals."""
+    first = None
+    for number, line in lines:
+        for cell in _DECIMAL_CELL.findall(line):
+            if "," in cell or not _THOUSANDS.fullmatch(cell):
+                return
+            first = first or f"line {number} has {cell!r}"
+    if first:
+        raise InputError(
+            f"{first}, whose point may mark decimals or thousands. Save it with no thousands "
+            "separators, or with commas or tabs in place of the semicolons."
+        )
+
+
 def values_of(rows: list[Row]) -> list[list[float]]:
     """Every cell as a number, under one decimal sign."""
     values = [[value_of(f"line {row.line}", cell) for cell in row.cells] for row in rows]
@@ -129,8 +148,12 @@ def value_of(place: str, cell: str) -> float:
     """A cell as a finite number."""
     if is_number(cell) and math.isfinite(value := float(cell.replace(",", "."))):
         return value
+    raise not_a_number(place, cell, "Correct it, or start the line with # if it is a comment.")
+
+
+def not_a_number(place: str, cell: str, remedy: str) -> InputError:
+    """The refusal of a cell, with this remedy unless the cell suggests a better one."""
     found = f"{cell[:40]!r}" if cell else "an empty cell"
-    raise InputError(
-        f"{place} has {found} where a finite number belongs. Correct it, or start the line "
-        "with # if it is a comment."
-    )
+    if _THOUSANDS.fullmatch(cell):
+        remedy = "Save it with no thousands separators."
+    return InputError(f"{place} has {found} where a finite number belongs. {remedy}")

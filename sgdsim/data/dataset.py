@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def load_data(
     *,
     label: str | int | None = None,
     positive: str | float | None = None,
-    ignore: Sequence[str | int] | str | int = (),
+    ignore: Sequence[str | int] | str | int | None = (),
     header: bool | None = None,
     binary: bool = False,
     standardise: bool = False,
@@ -70,7 +70,11 @@ def load_data(
         test_fraction = checks.number("test_fraction", test_fraction, above=0, below=1)
         if test_data is not None:
             raise InputError("test_fraction and test_data both hold rows out; give only one.")
-    options = Options(label, (ignore,) if isinstance(ignore, str | int) else tuple(ignore), header)
+    if header not in (None, True, False):
+        raise InputError(f"header must be True, False or None; got {header!r}.")
+    if isinstance(ignore, str) or not isinstance(ignore, Iterable):
+        ignore = () if ignore is None else (ignore,)
+    options = Options(label, tuple(ignore), header)
     files = [formats.read(named.path_of("source", source), options)]
     if test_data is not None:
         files.append(
@@ -124,12 +128,15 @@ def _split(rows: int, fraction: float, seed: int) -> list[np.ndarray]:
     return [order[held:], order[:held]]
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _standardise(tables: list[Floats]) -> None:
     """In place, by the first table. A constant column becomes exactly zero there."""
     train = tables[0]
     varies = np.ptp(train, axis=0) > 0
     mean = np.where(varies, train.mean(axis=0), train[0])
     scale = np.where(varies, train.std(axis=0), 1.0)
+    if len(lost := np.flatnonzero(~np.isfinite(scale) | (scale == 0))):
+        raise InputError(f"The variance of feature {lost[0] + 1} is beyond float64. Rescale it.")
     for table in tables:
         table -= mean
         table /= scale

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdsim.checks import Floats
-from sgdsim.data import cells, layout, table
+from sgdsim.data import cells, doubts, layout, table
 from sgdsim.data.cells import Row
 from sgdsim.data.records import Records, require_room
 from sgdsim.errors import InputError
@@ -31,7 +31,10 @@ def read(
 
     (last,) = split([max(lines)])
     if len(last.cells) < 2:
-        raise InputError(f"line {last.line} has one cell. Give every row features and a label.")
+        raise InputError(
+            f"line {last.line} has one cell. Give every row features and a label, with commas, "
+            "semicolons, tabs or spaces between them, or start the line with # if it is a comment."
+        )
     above, names = layout.top_of(split(lines), last, options.header)
     body = list(lines)[len(above) :]
     sample = list(split(body[:: len(body) // _SAMPLE + 1]))
@@ -39,7 +42,12 @@ def read(
         raise InputError("it has a header but no rows. Add them, or pass header=False.")
     if separator == "," and not names:
         cells.refuse_cut_numbers((n, lines[n]) for n in body)
+    if separator == ";":
+        cells.refuse_thousands_points((n, lines[n]) for n in body)
     width = len(names) or statistics.mode(len(row.cells) for row in sample)
+    if not names and options.header is None:
+        names = layout.commented_names(comments.get(body[0] - 1, ""), separator, width)
+    unsure = not names and options.header is None  # that the first row is no header
     require_room(len(body), width)
     sample = [_checked(row, width) for row in sample]
 
@@ -53,9 +61,14 @@ def read(
         raise InputError("it needs a label and a feature among the columns that are not ignored.")
     worded = [i for i in kept if _holds_words([row.cells[i] for row in sample])]
     numeric = [i for i in kept if i not in worded]
+    if unsure and numeric:
+        doubts.refuse_words_on_top(sample[0], numeric)
     numbers, words = _parsed(split(body), len(body), width, numeric, [*worded, *blank])
     for column in blank:
-        _refuse(words.pop(column), body, column, "in a column that is otherwise empty. Delete it.")
+        if found := _first_filled(words.pop(column), body, column):
+            raise InputError(
+                f"{found[0]} has {found[1][:40]!r} in a column that is otherwise empty. Delete it."
+            )
     columns = dict(zip(numeric, numbers.T, strict=True)) | words
 
     covertype = layout.is_covertype(numbers)
@@ -69,10 +82,15 @@ def read(
         raise InputError(f"column {label + 1} is the label, but is ignored or is an index.")
     for column in (i for i in worded if i != label):
         remedy = f"Code the column as numbers, or pass ignore={column + 1}."
-        _refuse(words[column], body, column, f"where a number belongs. {remedy}")
+        if found := _first_filled(words[column], body, column):
+            raise cells.not_a_number(*found, remedy)
+    skipped = (cells.split(n, line, separator) for n, line in comments.items())
+    if 0 not in numeric and not blank:
+        doubts.refuse_commented_rows(skipped, body[0], numeric, width)
     if label in worded:
-        skipped = [cells.split(n, line, separator) for n, line in comments.items() if n > body[0]]
-        _refuse_lost_rows(above, skipped if label == 0 else [], set(words[label]), width)
+        doubts.refuse_rows_as_titles(above, set(words[label]))
+        if unsure and position is None:
+            doubts.refuse_header_as_row(sample[0], words[label])
     return Records(
         np.delete(numbers, numeric.index(label), axis=1) if label in numeric else numbers,
         columns[label].copy(),
@@ -135,18 +153,7 @@ def _values(block: list[Row], texts: list[str], numeric: list[int]) -> Any:
     ]
 
 
-def _refuse(words: NDArray[Any], lines: list[int], column: int, problem: str) -> None:
-    """Refuse the first of these cells that is not empty."""
-    for line, word in zip(lines, words, strict=True):
-        if word:
-            raise InputError(f"line {line}, column {column + 1} has {word[:40]!r} {problem}")
-
-
-def _refuse_lost_rows(above: list[Row], comments: list[Row], classes: set[str], width: int) -> None:
-    """Where labels are words, a row can look like a title or a comment."""
-    lost = [row for row in above if classes & set(filter(None, row.cells))]
-    lost += [row for row in comments if len(row.cells) == width]
-    if lost:
-        raise InputError(
-            f"line {lost[0].line} may be a row, or a title or comment. Correct it or delete it."
-        )
+def _first_filled(words: NDArray[Any], lines: list[int], column: int) -> tuple[str, str] | None:
+    """The place and the text of the first of these cells that is not empty."""
+    filled = ((line, word) for line, word in zip(lines, words, strict=True) if word)
+    return next(((f"line {line}, column {column + 1}", word) for line, word in filled), None)

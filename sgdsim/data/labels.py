@@ -25,6 +25,7 @@ def coded(files: list[Records], positive: Any, binary: bool) -> tuple[list[Float
             raise _not_two(train, classes)
         return [file.labels for file in files], None
     positive = classes[1] if positive is None else _among(positive, classes, train)
+    _refuse_other_spellings(positive, classes, train)
     found = []
     for file, own in zip(files, kinds, strict=True):
         chosen = positive
@@ -61,6 +62,16 @@ def _among(positive: Any, classes: list[Any], train: Records) -> Any:
             f"positive must be a label of {train.path}, which has {_shown(classes)}; got {text!r}."
         )
     return positive
+
+
+def _refuse_other_spellings(positive: Any, classes: list[Any], train: Records) -> None:
+    """Beside the class yes, a Yes would become -1. Single letters may differ by case alone."""
+    if isinstance(positive, str) and len(positive) > 1:
+        for other in (x for x in classes if x != positive and x.lower() == positive.lower()):
+            raise InputError(
+                f"{train.place(train.labels.tolist().index(other))} has the label {other!r}, and "
+                f"others have {positive!r}. Spell each class in one way."
+            )
 
 
 def _not_two(train: Records, classes: list[Any]) -> InputError:

@@ -1,5 +1,6 @@
 """Where a table's rows begin, and which of its columns hold the features and the label."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,11 +24,9 @@ class Options(NamedTuple):
 
 def top_of(rows: Iterable[Row], last: Row, header: bool | None) -> tuple[list[Row], list[str]]:
     """The rows above the data, and the columns' names if the last of those is a header."""
-    above: list[Row] = []
-    for row in rows:
-        if row.line == last.line or not table.is_title(row, last):
-            break
-        above.append(row)
+    rows, again = itertools.tee(rows)
+    above = table.titles_of(again, last)
+    row = next(itertools.islice(rows, len(above), None))
     width = len(row.cells)
     if header is False:
         return above, []
@@ -50,6 +49,13 @@ def top_of(rows: Iterable[Row], last: Row, header: bool | None) -> tuple[list[Ro
             "cells. Look for an empty cell or decimal commas; if it is a title, pass header=False."
         )
     return above, []
+
+
+def commented_names(comment: str, separator: str, width: int) -> list[str]:
+    """The header in a comment such as numpy.savetxt's "# label,a,b", if it cannot be a sentence."""
+    names = [name.strip() for name in comment.lstrip("#% ").split(separator)]
+    plain = all(cells.is_label(name) and " " not in name for name in names)
+    return names if plain and separator != " " and len(names) == width else []
 
 
 def _numbers_the_columns(row: Row) -> bool:
@@ -79,7 +85,7 @@ def column_of(argument: str, given: str | int, names: list[str], width: int) -> 
     text = {"first": "1", "last": str(width), "-1": str(width)}.get(text.lower(), text)
     if text.isdecimal() and 1 <= int(text) <= width:
         return int(text) - 1
-    known = f", or one of {', '.join(names)[:200]}" if names else ""
+    known = f", or one of {', '.join(map(repr, names))[:200]}" if names else ""
     raise InputError(
         f"there is no column {given!r}. Please set {argument} to first, last, a number from 1 to "
         f"{width}{known}."

@@ -51,6 +51,8 @@ def read(lines: dict[int, str]) -> Records:
     if any(map(cells.is_number, labels)):
         found_labels = [cells.value_of(f"line {n}", x) for n, x in zip(lines, labels, strict=True)]
         return Records(table, np.array(found_labels), numbers)
+    if ends[1] == 0 and labels.count(labels[0]) == 1:
+        raise InputError(f"line {numbers[0]} may be a title or a row. Start a title with #.")
     return Records(table, np.array(labels, object), numbers)
 
 

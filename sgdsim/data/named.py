@@ -34,7 +34,7 @@ def path_of(argument: str, source: Any) -> Path:
     path = expanded(argument, source, "covertype")
     if is_name(source, "cifar10") and not path.is_file():
         raise InputError(
-            f"{argument} is {source!r}, which holds images and no table. Read them with "
+            f"{source} holds images, not a table. Read them with "
             "sgdsim.data.load_cifar10(), or train a network on them with sgdsim train."
         )
     if is_name(source, "covertype") and not path.is_file():

@@ -1,7 +1,7 @@
 """Find the numbers in a table, among its titles, header and index column."""
 
-import itertools
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -10,15 +10,18 @@ from sgdsim.data.cells import Row, is_label, is_number, rows_of, values_of
 from sgdsim.errors import InputError
 
 CORNERS = ("", "Unnamed: 0", "index")  # what pandas and R write above an index
+_TOP = 50  # rows among which a header is looked for, below a title that begins with a digit
 
 
 def numbers(text: str) -> Floats:
     """The numbers of a table, in two dimensions."""
+    if text.startswith("%%MatrixMarket"):  # whose sizes and indices would pass for entries
+        raise InputError("it is in Matrix Market's format. Save the dense matrix as CSV or .npy.")
     rows = rows_of(text)
     if not any(is_number(cell.rstrip(",;")) for row in rows for cell in row.cells):
         shown = f"; line {rows[-1].line} has {rows[-1].cells[0][:40]!r}" if rows else ""
         raise InputError(f"it holds no plain numbers{shown}. Write a row of them on each line.")
-    titles = list(itertools.takewhile(lambda row: is_title(row, rows[-1]), rows[:-1]))
+    titles = titles_of(rows, rows[-1])
     if titles and len(rows[-1].cells) == 1 and _may_be_a_value(titles[-1].cells[0]):
         titles.pop()
     header, body = titles[-1] if titles else None, rows[len(titles) :]
@@ -41,7 +44,27 @@ def counts(cells: list[str], first: int) -> bool:
     return all(cell == str(place) for place, cell in enumerate(cells, first))
 
 
-def is_title(row: Row, last: Row) -> bool:
+def titles_of(rows: Iterable[Row], last: Row) -> list[Row]:
+    """The rows above the numbers. A lone cell such as a date is one only above a whole header."""
+    above: list[Row] = []
+    doubtful: list[Row] = []
+    for row in rows:
+        if row.line == last.line or len(doubtful) > _TOP:
+            break
+        filled = [cell for cell in row.cells if cell]
+        if not _is_title(row, last):
+            if len(filled) > 1 or is_number(filled[0]):
+                break
+            doubtful.append(row)
+        elif doubtful and not 1 < len(row.cells) == len(last.cells):
+            doubtful.append(row)
+        else:
+            above += [*doubtful, row]
+            doubtful = []
+    return above
+
+
+def _is_title(row: Row, last: Row) -> bool:
     """Whether a row is words, or words and numbers that cannot be a spoilt row of the table."""
     filled = [cell for cell in row.cells if cell]
     if filled and not is_label(filled[0]):

@@ -43,6 +43,10 @@ def assert_clean(data):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "  "),
         "0,1,target\n" + ROWS,
+        "2024 results,,\nBy site\n01/02/2024\n" + CLEAN,
+        "# label,a,b\n1,1.5,2\n0,-3,0.25\n1,0,7\n",
+        "a;b;label\n1.500;2;1\n-3;0.250;0\n0;7;1\n",
+        b"1.5,2,\xed\xe5\n-3,0.25,\xe4\xe0\n0,7,\xed\xe5\n",  # words in Windows-1251
         ",a,class,b\n0,1.5,2,2\n1,-3,1,0.25\n2,0,2,7\n",
         '"a","b","y"\n"1",1.5,2,TRUE\n"2",-3,0.25,FALSE\n"3",0,7,TRUE\n',
         "+1 1:1.5 2:2 # note\n-1 2:0.25 1:-3\n+1 2:7\n",
@@ -73,6 +77,14 @@ def test_files_as_people_save_them(file, text):
         ("a,b,y\n1,red,0\n2,blue,1\n", "line 2, column 2 has 'red'.*ignore=2"),
         ("1 1:2\n-1 1:2 1:3\n", "line 2 has an index twice"),
         ("1 1:2\n-1 1:2 3:\n", "line 2 has '3:'"),
+        ("a;y\n987;0\n2.500;1\n", "line 3 has '2.500', whose point may mark"),
+        ('a,b,y\n"1,070.5",1,0\n"2,000.5",2,1\n', "line 2, column 1 .* no thousands"),
+        ("2019,2020,label\n" + ROWS, "line 1, column 3 has 'label'.*header=True"),
+        ("kind,2019,2020\n" + WORDS, "line 1 alone has the label 'kind'"),
+        ("#no,1,2\n" + WORDS, "line 1 may be a row"),
+        ("1;2;yes\n" + ROWS, "line 1 has 1 cell"),
+        ("Yes,1,2\nyes,3,4\nyes,5,6\n", "line 1 has the label 'Yes', and others have 'yes'"),
+        ("Title\nyes 1:2\nno 1:3\n", "line 1 may be a title"),
         ("a,b,label\n", "no rows"),
         ("", "no rows"),
     ],
@@ -80,6 +92,23 @@ def test_files_as_people_save_them(file, text):
 def test_refusals_give_the_place(file, text, message):
     with pytest.raises(InputError, match=message):
         load_data(file(text), binary=True)
+
+
+def test_a_row_is_not_lost_for_an_identifier_that_begins_like_a_comment(file):
+    with pytest.raises(InputError, match="line 2 may be a row"):
+        load_data(file("id,a,label\n#1,2,0\n2,4,1\n3,6,0\n"), ignore="id")
+
+
+def test_a_header_of_numbers_can_be_declared(file):
+    assert_clean(load_data(file("kind,2019,2020\n" + WORDS), header=True, ignore=None))
+    with pytest.raises(InputError, match="header must be True"):
+        load_data(file(CLEAN), header="no")
+
+
+@pytest.mark.parametrize("size", ["1e200", "1e-200"])
+def test_standardising_does_not_wipe_out_a_feature(file, size):
+    with pytest.raises(InputError, match="variance of feature 2"):
+        load_data(file(f"a,b,y\n1,{size},0\n2,0,1\n"), standardise=True)
 
 
 def test_compression(file, tmp_path):
