@@ -66,7 +66,8 @@ def digest(sets: dict[str, Pictures]) -> str:
 
 def epoch_of(seed: int, number: int, images: int, batch_size: int, augment: bool) -> Epoch:
     """It depends on these alone, so every rule sees the same batches, resumed or not."""
-    random, shape = np.random.default_rng([number, seed]), (images // batch_size, batch_size)
+    random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[number]))
+    shape = images // batch_size, batch_size
     rows = random.permutation(images)[: shape[0] * batch_size].reshape(shape)
     corners = _PADDING + augment * random.integers(-_PADDING, _PADDING + 1, (*shape, 2))
     flips = augment & (random.random(shape) < 0.5)

@@ -14,7 +14,6 @@ import optax
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from sgdsim import noise
 from sgdsim.networks.batches import Epoch, Pictures, batch
 from sgdsim.networks.resnets import ResNet
 from sgdsim.pytree import Tree
@@ -29,11 +28,6 @@ class Passes(NamedTuple):
     def put(self, tree: Tree) -> Tree:
         """A copy on every device."""
         return jax.device_put(tree, self._sharding(), may_alias=False)
-
-    def initial(self, seed: int) -> Tree:
-        """The "params" and "batch_stats" that a run starts from."""
-        key = jax.random.wrap_key_data(noise.key_of(seed, 0), impl="threefry2x32")
-        return self.model.lazy_init(key, jax.ShapeDtypeStruct((1, 32, 32, 3), np.float32))
 
     @functools.partial(jax.jit, static_argnums=0)
     def gradient(

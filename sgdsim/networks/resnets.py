@@ -9,13 +9,17 @@ import re
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from sgdsim import checks
 from sgdsim.errors import InputError
 
 MAX_DEPTH = 1202
+
+_HE = nn.initializers.variance_scaling(2.0, "fan_in", "normal")
 
 
 class ResNet(nn.Module):
@@ -56,7 +60,8 @@ class ResNet(nn.Module):
                 x = self._block(x, width, norm, f"stage{stage}_block{block}")
         if self.pre_activation:
             x = nn.relu(norm(name="head_norm")(x))
-        return nn.Dense(self.classes, name="head")(x.mean(axis=(1, 2), dtype=jnp.float32))
+        head = nn.Dense(self.classes, kernel_init=_HE, name="head")
+        return head(x.mean(axis=(1, 2), dtype=jnp.float32))
 
     @nn.nowrap
     def _block(self, x: Array, width: int, norm: Any, name: str) -> Array:
@@ -87,9 +92,29 @@ class ResNet(nn.Module):
             padding=size // 2,
             use_bias=False,
             dtype=self.dtype,
-            kernel_init=nn.initializers.variance_scaling(2.0, "fan_in", "normal"),
+            kernel_init=_HE,
             name=name,
         )
+
+
+@functools.lru_cache(maxsize=16)
+def shapes_of(model: ResNet) -> Any:
+    """The shapes of its "params" and "batch_stats"."""
+    image = np.zeros((1, 32, 32, 3), np.float32)
+    return jax.eval_shape(lambda: model.init(jax.random.key(0), image))
+
+
+def initial(model: ResNet, seed: int) -> Any:
+    """Variables with the law of ``model.init``, which would compile a sampler for each shape."""
+    random = np.random.default_rng(seed)
+
+    def draw(path: Any, leaf: Any) -> Any:
+        if path[-1].key != "kernel":
+            return np.full(leaf.shape, path[-1].key in ("scale", "var"), np.float32)
+        fan_in = leaf.size // leaf.shape[-1]
+        return random.standard_normal(leaf.shape, np.float32) * (2 / fan_in) ** 0.5
+
+    return jax.tree.map_with_path(draw, shapes_of(model))
 
 
 def resnet(name: str) -> ResNet:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sgdsim import pytree
 from sgdsim.checks import Floats
 from sgdsim.errors import InputError
-from sgdsim.networks import batches, updates
+from sgdsim.networks import batches, resnets, updates
 from sgdsim.networks.batches import Pictures
 from sgdsim.networks.passes import Passes
 from sgdsim.pytree import Tree
@@ -45,7 +45,7 @@ class Run:
 
     def __init__(self, course: Course, maker: updates.Maker, step_sizes: Floats, seed: int) -> None:
         self._course, self._maker, self._step_sizes, self._seed = course, maker, step_sizes, seed
-        put, variables = course.passes.put, course.passes.initial(seed)
+        put, variables = course.passes.put, resnets.initial(course.passes.model, seed)
         self._numbers = put((step_sizes.astype(np.float32), np.float32(course.weight_decay)))
         self._batch_stats = put(variables["batch_stats"])
         self._weights = put(

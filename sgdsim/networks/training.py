@@ -12,14 +12,14 @@ import numpy as np
 from sgdsim import checks
 from sgdsim.arena import rules as arena
 from sgdsim.data import Images
-from sgdsim.engine import checkpoints, plan
+from sgdsim.engine import checkpoints, placement, plan
 from sgdsim.engine import progress as log
 from sgdsim.engine.meter import meter
 from sgdsim.errors import InputError
 from sgdsim.networks import batches, ledger, updates
 from sgdsim.networks import rules as ruling
 from sgdsim.networks.passes import Passes
-from sgdsim.networks.resnets import resnet
+from sgdsim.networks.resnets import resnet, shapes_of
 from sgdsim.networks.run import Arrays, Course, Run, names_of
 from sgdsim.results import Training, storage
 
@@ -134,7 +134,7 @@ def train(
         course = Course(
             passes, passes.put(sets), epochs, batch_size, bool(augment), decay, tails, keep_weights
         )
-        shapes = jax.eval_shape(lambda: passes.initial(0))
+        shapes = shapes_of(passes.model)
         entrants = ruling.entrants(chosen, setting)
         makers = _makers(entrants, shapes["params"], book)
         if progress:
@@ -144,6 +144,8 @@ def train(
         records: dict[str, list[Arrays]] = {name: [] for name in entrants}
         # Seeds come first, so that a study cut short has compared all its rules.
         runs = list(itertools.product(seeded, entrants))
+        watch = placement.current().watch
+        watch(0, steps * len(runs))
         for number, (own, name) in enumerate(runs, 1):
             while (record := book.record(name, own)) is None:
                 run = Run(course, makers[name], entrants[name].step_sizes, own)
@@ -153,6 +155,7 @@ def train(
                     while not run.ended:
                         run.step()
                         book.keep(name, own, run)
+                        watch(steps * (number - 1) + run.steps, steps * len(runs))
                         show(run.steps / steps, run.latest())
                 if label:
                     log.say(f"{label}: {run.latest()}")
@@ -209,7 +212,7 @@ def _tails(fractions: Any, epochs: int) -> tuple[int, ...]:
 
 def _devices(batch_size: int) -> tuple[Any, ...]:
     """As many local devices as can share a batch equally."""
-    local = jax.local_devices(backend=plan.default_device().platform)
+    local = placement.current().devices or jax.local_devices(backend=plan.default_device().platform)
     used = max(n for n in range(1, len(local) + 1) if batch_size % n == 0)
     checks.count("batch_size", batch_size, at_most=MAX_BATCH * used)
     return tuple(local[:used])

@@ -62,8 +62,6 @@ def averages(result: "Training") -> Table:
 
 def shortened(result: "Training") -> Table:
     """What a search would have picked, had it stopped early."""
-    from scipy import stats
-
     header = [
         "stopped at",
         "picks",
@@ -76,8 +74,9 @@ def shortened(result: "Training") -> Table:
         best = result.best(share=share)
         i = result.place(best)
         rank = f"{ranks(result, 1.0)[i]} of {len(result.rules)}"
-        pair = result.validated(share), result.validated()
-        tau = f"{stats.kendalltau(*pair).statistic:.2f}" if np.ptp(pair, axis=1).all() else "-"
+        then, now = (np.sign(v - v[:, None]) for v in map(result.validated, (share, 1.0)))
+        pairs = np.sqrt(np.sum(then**2) * np.sum(now**2))
+        tau = f"{np.sum(then * now) / pairs:.2f}" if pairs else "-"
         rows.append([name, best, rank, _cell(result["test_accuracy"], (i, -1)), tau])
     return _table(result, header, rows, ["Tau compares the validation rankings, then and finally."])
 

@@ -1,0 +1,44 @@
+import pytest
+
+from sgdsim import networks
+from sgdsim.errors import InputError
+
+
+@pytest.fixture
+def asked(run, monkeypatch):
+    """The arguments with which a command line calls `train`."""
+    calls = []
+
+    def train(**options):
+        calls.append(options)
+        raise InputError("enough")
+
+    monkeypatch.setattr(networks, "train", train)
+    monkeypatch.setattr("sgdsim.recipes.training._keep_freed_memory", lambda: None)
+    return lambda line: run(f"train {line}") and calls.pop()
+
+
+def test_flags_replace_a_presets_settings(asked):
+    options = asked("--preset averages --size full --epochs 3 --no-augment")
+    assert (options["model"], options["nesterov"]) == ("preact_resnet44", True)
+    assert (options["epochs"], options["augment"], len(options["rules"])) == (3, False, 27)
+
+
+def test_a_schedule_joins_the_rules(asked):
+    rules = asked("--rules Distance-per-layer --schedule step-decay --stages 2")["rules"]
+    assert [*rules] == ["distance_per_layer", "step_decay(stages=2)"]
+    assert rules["step_decay(stages=2)"](step_size=1.0, steps=4)(2) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--size full", "without --preset does not use --size"),
+        ("--preset cut", "Did you mean 'cuts'"),
+        ("--stages 3", "does not use --stages"),
+        ("--cut-factor 10", "--cut-factor must be above 0 and below 1"),
+        ("--data nowhere", "nowhere"),
+    ],
+)
+def test_bad_flags_are_refused(refusal, flags, message):
+    assert message in refusal(f"train {flags}")
