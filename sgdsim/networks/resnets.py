@@ -132,5 +132,6 @@ def resnet(name: str) -> ResNet:
             "model must be resnet18, or have a depth of 6n + 2 as resnet8, resnet20 and resnet44 "
             f"do, perhaps with preact- in front; got {name!r}."
         )
-    shape = ((64, 128, 256, 512), 2, True) if depth == 18 else ((16, 32, 64), depth // 6, False)
-    return ResNet(*shape, pre_activation=bool(found[1]))
+    if depth == 18:
+        return ResNet((64, 128, 256, 512), 2, projection=True, pre_activation=bool(found[1]))
+    return ResNet((16, 32, 64), depth // 6, projection=False, pre_activation=bool(found[1]))

@@ -56,7 +56,7 @@ def _pflug(inner: Any, patience: int, cut_factor: float, **options: bool) -> Any
 
 
 def _sasa_plus(inner: Any, patience: int, cut_factor: float, **options: bool) -> Any:
-    waits = {"min_samples": max(patience, 16), "test_every": max(patience // 10, 1)}
+    waits: Any = {"min_samples": max(patience, 16), "test_every": max(patience // 10, 1)}
     return diagnostics.sasa_plus(inner, **waits, factor=cut_factor, **options)
 
 

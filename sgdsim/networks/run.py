@@ -53,7 +53,7 @@ class Run:
         )
         # A float32 sum over one epoch keeps enough digits, but one over a hundred would not.
         self._tail_sums = np.zeros((len(course.tails), pytree.flat(variables["params"]).size))
-        self._plan: batches.Epoch | None = None
+        self._plan: Any = None
         self._record: Arrays = {}
         self.steps, self.ended = 0, False
 
@@ -101,10 +101,12 @@ class Run:
 
         def like(leaf: Any, name: str) -> Any:
             if pytree.is_key(leaf):
-                return jax.random.wrap_key_data(arrays[name], impl=jax.random.key_impl(leaf))
+                return jax.random.wrap_key_data(
+                    jax.numpy.asarray(arrays[name]), impl=jax.random.key_impl(leaf)
+                )
             return arrays[name]
 
-        state = jax.tree.map(like, fresh, jax.tree.structure(fresh).unflatten([*wanted]))
+        state = jax.tree.map(like, fresh, jax.tree.unflatten(jax.tree.structure(fresh), [*wanted]))
         self.steps, self._tail_sums = int(state["steps"]), state["tail_sums"].copy()
         self._weights, self._batch_stats = self._course.passes.put(
             (state["weights"], state["batch_stats"])
@@ -166,7 +168,8 @@ class Run:
             self._record["weights"] = pytree.flat(variables).astype(np.float32)
 
     def _scores(self, params: Tree, batch_stats: Tree) -> dict[str, Any]:
-        course, found = self._course, {}
+        course = self._course
+        found: dict[str, Any] = {}
         for name in [name for name in course.sets if name != "train"]:
             means = course.passes.score(params, batch_stats, course.sets[name], course.batch_size)
             found |= {f"{name}_{score}": mean for score, mean in zip(SCORES, means, strict=True)}

@@ -37,7 +37,7 @@ def shortened(ax: "Axes", result: "Training") -> None:
     ax.plot([1, len(final)], [1, len(final)], "k--", linewidth=0.8, label="same rank")
     for index, (name, share) in enumerate(training_tables.SHARES.items()):
         early = training_tables.ranks(result, share)
-        style = plots.look(index) | {"fillstyle": "none" if index else "full", "linestyle": ""}
+        style: Any = plots.look(index) | {"fillstyle": "none" if index else "full", "linestyle": ""}
         ax.plot(final, early, markersize=4 + 3 * index, label=f"stopped at {name}", **style)
     ax.set(xlabel="rank after the full run (1 is best)", ylabel="rank when stopped")
     ax.locator_params(integer=True)
@@ -49,7 +49,7 @@ def step_sizes(ax: "Axes", result: "Training", rules: Sequence[str]) -> None:
     for rule in rules:
         sizes = result.arrays["step_size"].values[result.place(rule), ..., 0]
         sizes = np.unique(sizes[:, np.isfinite(sizes).any(axis=0)], axis=1)
-        thin = {"linewidth": 0.7, "alpha": 0.6} if sizes.shape[1] > 1 else {}
+        thin: Any = {"linewidth": 0.7, "alpha": 0.6} if sizes.shape[1] > 1 else {}
         for line in ax.plot(result.epochs, sizes, color=plots.colour(result.place(rule)), **thin)[
             :1
         ]:
