@@ -9,7 +9,7 @@ from sgdsim.networks import presets
 from sgdsim.recipes import arguments, compare, optimizers
 from sgdsim.results import Result
 
-_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from glibc's malloc.h
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 
 
 def train(flags: config.TrainConfig) -> Result:
@@ -51,5 +51,6 @@ def _keep_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_ARENA_MAX, 1)  # the other arenas return memory whatever the settings
         mallopt(_MMAP_MAX, 0)
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
