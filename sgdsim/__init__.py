@@ -11,7 +11,7 @@ from sgdsim.errors import InputError, LimitError, UnstableError
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from sgdsim import claims, data, diagnostics, figures, networks, schedules, theory
+    from sgdsim import claims, data, diagnostics, figures, jobs, networks, schedules, theory
     from sgdsim.arena.compare import compare
     from sgdsim.data import load_data
     from sgdsim.engine.statistics import Statistic
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from sgdsim.studies.sweep import sweep
     from sgdsim.studies.tuning import tune
 
-_MODULES = ("claims", "data", "diagnostics", "figures", "networks", "schedules", "theory")
+_MODULES = ("claims", "data", "diagnostics", "figures", "jobs", "networks", "schedules", "theory")
 _NAMES = {
     "arena.compare": "compare",
     "data": "load_data",

@@ -9,7 +9,8 @@ import sys
 from collections.abc import Sequence
 
 from sgdsim import __version__
-from sgdsim.cli import commands, flags, process
+from sgdsim.cli import cache, commands, flags, process
+from sgdsim.config.fields import kinds_of
 from sgdsim.engine.stopping import Stopped
 from sgdsim.errors import InputError
 from sgdsim.recipes import messages
@@ -20,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         process.take_over()
     try:
-        status = _run(list(sys.argv[1:] if argv is None else argv))
+        status = _run(list(sys.argv[1:] if argv is None else argv), whole=argv is None)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return process.INTERRUPTED
@@ -38,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _run(words: list[str]) -> int:
+def _run(words: list[str], whole: bool) -> int:
     if words[:1] == ["help"]:
         words = [*words[1:2], "--help"]
     if "--version" in words:
@@ -51,9 +52,11 @@ def _run(words: list[str]) -> int:
     config = flags.parse(command, words[1:])
     if config is None:
         return 0
+    if whole:
+        cache.enable()
     stdout = sys.stdout
     # Whatever a user's own code prints must stay out of the result.
-    with messages.as_flags(flags.fields_of(command.config)), contextlib.redirect_stdout(sys.stderr):
+    with messages.as_flags(kinds_of(command.config)), contextlib.redirect_stdout(sys.stderr):
         runner = pkgutil.resolve_name(command.runner)
         if not hasattr(config, "output"):
             return runner(config, stdout)

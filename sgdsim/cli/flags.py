@@ -1,28 +1,16 @@
 """From a command line to a config object, and to its help."""
 
 import dataclasses
-import types
 import typing
 from typing import Annotated, Any
 
 from sgdsim.cli.commands import Command
 from sgdsim.cli.words import canonical
+from sgdsim.config.fields import kinds_of, required
 
 HELP = ("-h", "--help")
 
 _METAVARS = {int: "N", float: "X", str: "TEXT", bool: None}
-
-
-def fields_of(config: type) -> dict[str, Any]:
-    """The type of each flag of a config class and of the classes within it."""
-    found: dict[str, Any] = {}
-    for field in dataclasses.fields(config):
-        kind: Any = field.type
-        if dataclasses.is_dataclass(kind):
-            found |= fields_of(typing.cast(type, kind))
-        elif not field.metadata.get("positional"):
-            found[field.name] = _required(kind)
-    return found
 
 
 def parse(command: Command, words: list[str]) -> Any:
@@ -30,15 +18,15 @@ def parse(command: Command, words: list[str]) -> Any:
     import tyro
     from tyro import conf
 
-    bare = any(field.metadata.get("positional") for field in dataclasses.fields(command.config))
-    kinds = fields_of(command.config)
+    marks = {mark for field in dataclasses.fields(command.config) for mark in field.metadata}
+    bare, kinds = ("positional" in marks, "paths" in marks), kinds_of(command.config)
     asks_help = any(word in HELP for word in words)
     try:
         parsed: Any = tyro.cli(
             _annotated(command.config),
             prog=f"sgdsim {command.name}",
             description=f"{command.summary}\n\nExample:\nsgdsim {command.name} {command.example}",
-            args=["--help"] if asks_help else canonical(command.name, kinds, words, bare),
+            args=["--help"] if asks_help else canonical(command.name, kinds, words, *bare),
             config=(conf.OmitArgPrefixes, conf.FlagCreatePairsOff, conf.DisallowNone),
         )
     except SystemExit as stop:
@@ -61,7 +49,8 @@ def _annotated(config: type) -> type:
             continue
         bare = field.metadata.get("positional")
         hint = f"(default: {field.default})" if field.default or field.default == 0 else ""
-        metavar = "[NAME ...]" if bare else _METAVARS.get(_required(kind), "A,B,...")
+        metavar = _METAVARS.get(required(kind), "A,B,...")
+        metavar = field.metadata.get("paths", "[NAME ...]") if bare else metavar
         mark = conf.arg(metavar=metavar, help_behavior_hint="" if kind is bool else hint)
         kind = Annotated[kind, conf.Positional] if bare else kind
         fields.append((field.name, Annotated[kind, mark], dataclasses.field(default=field.default)))
@@ -77,7 +66,3 @@ def _plain(config: Any, parsed: Any) -> Any:
         return parsed
     values = {f.name: _plain(f.type, getattr(parsed, f.name)) for f in dataclasses.fields(config)}
     return typing.cast(type, config)(**values)
-
-
-def _required(kind: Any) -> Any:
-    return kind.__args__[0] if isinstance(kind, types.UnionType) else kind

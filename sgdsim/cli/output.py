@@ -3,7 +3,7 @@
 import contextlib
 import json
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -26,34 +26,46 @@ def print_json(value: Any, stdout: TextIO) -> None:
 
 def report(make: Callable[[], Result], output: OutputConfig, stdout: TextIO) -> int:
     """Make a result and act on ``--json``, ``--out`` and ``--plot``, which are checked first."""
-    paths = {}
-    for name, suffixes in _SUFFIXES.items():
-        if typed := getattr(output, name):
-            with _writing(name, typed):
-                paths[name] = _writable(typed, suffixes)
+    paths = {
+        name: _writable(name, typed, name) for name in _SUFFIXES if (typed := getattr(output, name))
+    }
     result = make()
     # Each of the three happens, whichever of the others fails.
     with contextlib.ExitStack() as afterwards:
         for name, path in reversed(paths.items()):
-            afterwards.callback(_write, result, name, path)
-        if output.json:
-            print_json(result.to_dict(), stdout)
-        else:
-            print(result, file=stdout)
-        stdout.flush()
+            afterwards.callback(_write, result, name, path, name)
+        print_result(result, output.json, stdout)
     return 0
 
 
-def _writable(typed: str, suffixes: Collection[str]) -> Path:
-    if Path(typed).suffix.lower() not in suffixes:
-        raise InputError(f"{typed!r} must be a file name that ends in {', '.join(suffixes)}.")
-    path = storage.writable(typed)
-    tempfile.TemporaryFile(dir=path.parent).close()  # permissions alone do not tell
+def print_result(result: Result, as_json: bool, stdout: TextIO) -> None:
+    """Print the table, or JSON."""
+    if as_json:
+        print_json(result.to_dict(), stdout)
+    else:
+        print(result, file=stdout)
+    stdout.flush()
+
+
+def draw(result: Result, typed: str, flag: str) -> Path:
+    """Draw a result in the file that a flag names."""
+    path = _writable("plot", typed, flag)
+    _write(result, "plot", path, flag)
     return path
 
 
-def _write(result: Result, name: str, path: Path) -> None:
-    with _writing(name, path), process.writing:
+def _writable(name: str, typed: str, flag: str) -> Path:
+    with _writing(flag, typed):
+        if Path(typed).suffix.lower() not in _SUFFIXES[name]:
+            endings = ", ".join(_SUFFIXES[name])
+            raise InputError(f"{typed!r} must be a file name that ends in {endings}.")
+        path = storage.writable(typed)
+        tempfile.TemporaryFile(dir=path.parent).close()  # permissions alone do not tell
+    return path
+
+
+def _write(result: Result, name: str, path: Path, flag: str) -> None:
+    with _writing(flag, path), process.writing:
         if name == "out":
             result.save(path)
         else:

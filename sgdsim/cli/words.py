@@ -5,6 +5,7 @@ import difflib
 import re
 import typing
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from sgdsim.errors import InputError
@@ -14,9 +15,9 @@ _NUMERIC = re.compile(r"([-+\d.,;\[\]() ]|(?<=[\d.])[eE]|inf)+")
 
 
 def canonical(
-    command: str, kinds: dict[str, Any], words: list[str], takes_names: bool
+    command: str, kinds: dict[str, Any], words: list[str], takes_names: bool, paths: bool = False
 ) -> list[str]:
-    """``words`` as tyro reads them, given the type of each flag."""
+    """``words`` as tyro reads them, given the type of each flag. ``paths`` are never split."""
     names: list[str] = []
     given: dict[str, list[str]] = {}
     for typed, values in _grouped(words):
@@ -25,13 +26,23 @@ def canonical(
             if name in given:
                 raise InputError(f"{typed} is given twice. Give it once, and a list as a,b.")
             used = _taken(kinds[name], values)
-            given[name] = _spelt(flag(name), kinds[name], " ".join(values[:used]))
+            if kinds[name] == tuple[Path, ...] and values:  # a name may hold spaces and commas
+                given[name] = [flag(name), *(re.sub("^-", "./-", value) for value in values)]
+            else:
+                given[name] = _spelt(flag(name), kinds[name], " ".join(values[:used]))
             values = values[used:]
         if values and not takes_names:
             after = f" after {typed}" if typed else ""
             raise InputError(f"{values[0]!r}{after} belongs to no flag. See {_help(command)}.")
-        names += _items(" ".join(values))
+        names += [re.sub("^-", "./-", v) for v in values] if paths else _items(" ".join(values))
     return names + [word for spelt in given.values() for word in spelt]
+
+
+def only(words: tuple[str, ...], wanted: str) -> str:
+    """The single word that a command takes without a flag."""
+    if len(words) != 1:
+        raise InputError(f"Give {wanted}; got {', '.join(map(repr, words)) or 'none'}.")
+    return words[0]
 
 
 def _grouped(words: list[str]) -> Iterator[tuple[str, list[str]]]:

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from sgdsim import checks
-from sgdsim.engine import folders, progress, snapshots, stopping
+from sgdsim import checks, folders
+from sgdsim.engine import progress, snapshots, stopping
 from sgdsim.engine.snapshots import Arrays
 from sgdsim.errors import InputError
 
@@ -18,7 +18,7 @@ SECONDS = 300.0
 """The default interval."""
 
 _IDENTITY = "identity.json"
-_NAME = re.compile(r"checkpoint-(\d+)")
+_NAME = re.compile(r"checkpoint-(\d+)\.npz")
 
 
 class Checkpoints:
@@ -63,7 +63,7 @@ class Checkpoints:
             try:
                 arrays = snapshots.read(path)
             except snapshots.Damaged as error:
-                progress.say(f"Passing over {path}, which is damaged: {error}")
+                progress.say(str(error))
                 continue
             self._sound = path
             return arrays
@@ -73,7 +73,7 @@ class Checkpoints:
         """Write a checkpoint and keep the one before. Then raise `Stopped`, if that is asked."""
         older = _numbered(self.folder)
         number, newest = older[-1] if older else (0, None)
-        path = self.folder / f"checkpoint-{number + 1:06d}"
+        path = self.folder / f"checkpoint-{number + 1:06d}.npz"
         snapshots.write(path, arrays)
         for _, other in older:
             if other != (self._sound or newest):

@@ -15,8 +15,13 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def follow(futures: list[Future[Any]], done: Callable[[], float], label: str | None) -> None:
-    """Wait for the futures and show the share ``done()``, unless the wait is short."""
+def follow(
+    futures: list[Future[Any]], done: Callable[[], float], label: str | None, before: float = 0.0
+) -> None:
+    """Wait for the futures and show the share ``done()``, unless the wait is short.
+
+    The work has already lasted for ``before`` seconds.
+    """
     ticks = _ticks(futures)
     if not any(waited > _QUIET_SECONDS for waited in ticks if label):
         return
@@ -33,7 +38,7 @@ def follow(futures: list[Future[Any]], done: Callable[[], float], label: str | N
     due = _LOG_SECONDS
     for waited in ticks:
         if waited > due:
-            console.out(f"{label}: {done():.0%} after {waited:.0f} s", highlight=False)
+            console.out(f"{label}: {done():.0%} after {before + waited:.0f} s", highlight=False)
             due += _LOG_SECONDS
 
 

@@ -1,82 +1,79 @@
-"""The format of one checkpoint: arrays by name in Orbax's format, and a manifest to check them."""
+"""The format of one checkpoint: a .npz file of arrays by name, with a manifest to check them.
 
+Orbax would not do: it writes no host's own arrays but the first's, and here each host saves alone.
+"""
+
+import contextlib
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdsim.engine import folders
+from sgdsim import folders
 from sgdsim.errors import InputError
 
 FORMAT_VERSION = 1
 
 Arrays = dict[str, NDArray[Any]]
 
-_MANIFEST = "manifest.json"
-
 
 class Damaged(Exception):
-    """A checkpoint does not hold what was written."""
+    """A checkpoint does not hold what was written. The message says that it is passed over."""
 
 
 def write(path: Path, arrays: Mapping[str, Any]) -> None:
-    """Make the folder ``path``, whole or not at all."""
+    """Write the whole file, or leave what was there."""
     plain = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     entries = {name: _entry(array) for name, array in plain.items()}
-    # Orbax takes neither empty arrays nor text.
-    stored = {
-        _key(name): array if array.dtype.kind in "biufc" else _bytes(array)
-        for name, array in plain.items()
-        if array.size
-    }
-    manifest = {"format_version": FORMAT_VERSION, "count": len(entries), "arrays": entries}
-    try:
-        with folders.replacing(path) as partial:
-            partial.mkdir()
-            if stored:
-                _orbax().save(partial.absolute() / "arrays", stored)
-            (partial / _MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
-    except (OSError, ValueError) as error:  # TensorStore reports a full disk as the second
-        raise InputError(
-            f"Cannot write the checkpoint {path}: {_cause(error)}. What was saved before is "
-            "intact. Make room there, and run the same command again."
-        ) from None
+    manifest = json.dumps({"format_version": FORMAT_VERSION, "arrays": entries})
+    # NumPy's format has no name for a type such as bfloat16.
+    stored: Any = {_key(k): _bytes(a) if a.dtype.kind == "V" else a for k, a in plain.items()}
+    with folders.writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with folders.replacing(path) as partial, partial.open("wb") as file:
+            np.savez(file, manifest=np.bytes_(manifest), **stored)
 
 
-def read(path: Path) -> Arrays:
-    """What `write` was given, or else `Damaged`."""
+def names(path: Path) -> list[str]:
+    """The names of the arrays, without reading them."""
+    with _opened(path) as (_, entries):
+        return list(entries)
+
+
+def read(path: Path, prefix: str = "") -> Arrays:
+    """Those arrays that `write` was given whose names begin with ``prefix``, or else `Damaged`."""
+    arrays = {}
+    with _opened(path) as (archive, entries):
+        for name, entry in entries.items():
+            if name.startswith(prefix):
+                raw = _bytes(archive[_key(name)])
+                arrays[name] = raw.view(entry["dtype"]).reshape(entry["shape"])
+                if _entry(arrays[name]) != entry:
+                    raise ValueError(f"{name} fails its checksum")
+    return arrays
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
     try:
-        manifest = json.loads((path / _MANIFEST).read_text(encoding="utf-8"))
-        if manifest["format_version"] <= FORMAT_VERSION:
-            return _checked(path, manifest)
-    except (MemoryError, PermissionError):
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            manifest = json.loads(archive["manifest"].item())
+            if manifest["format_version"] <= FORMAT_VERSION:
+                yield archive, manifest["arrays"]
+                return
+    except (MemoryError, PermissionError):  # no fault of the checkpoint's
         raise
-    except Exception as error:  # each layer under Orbax has its own
-        raise Damaged(_cause(error)) from None
+    except Exception as error:  # a broken archive can raise nearly anything
+        raise Damaged(f"Passing over {path}, which is damaged: {error}.") from None
     raise InputError(
         f"{path} has format version {manifest['format_version']}, and this sgdsim reads up to "
         f"{FORMAT_VERSION}. Upgrade sgdsim."
     )
-
-
-def _checked(path: Path, manifest: dict[str, Any]) -> Arrays:
-    entries, arrays = manifest["arrays"], {}
-    if len(entries) != manifest["count"]:
-        raise ValueError("its manifest is incomplete")
-    filled = any(all(entry["shape"]) for entry in entries.values())
-    stored = _orbax().restore(path.absolute() / "arrays") if filled else {}
-    for name, entry in entries.items():
-        raw = np.asarray(stored[_key(name)] if all(entry["shape"]) else [], order="C")
-        arrays[name] = _bytes(raw).view(entry["dtype"]).reshape(entry["shape"])
-        if _entry(arrays[name]) != entry:
-            raise ValueError(f"{name} fails its checksum")
-    return arrays
 
 
 def _entry(array: NDArray[Any]) -> dict[str, Any]:
@@ -88,21 +85,5 @@ def _bytes(array: NDArray[Any]) -> Any:
 
 
 def _key(name: str) -> str:
-    """A name that no file system or key-value store takes for a path."""
-    return quote(name, safe="").replace(".", "%2E")
-
-
-def _cause(error: Exception) -> str:
-    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return text.partition(" [")[0].partition("\n")[0]  # TensorStore appends its call stack
-
-
-def _orbax() -> Any:
-    """A checkpointer that waits for its files, and for no other process."""
-    import orbax.checkpoint as ocp
-
-    own = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(own, {own}, f"sgdsim-{own}")
-    # Random digits do not compress.
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone, use_compression=False)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    """A name that an archive takes for no path."""
+    return f"array {quote(name, safe=' |')}"

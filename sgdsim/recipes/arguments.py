@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sgdsim import checks
+from sgdsim.engine import placement
 from sgdsim.errors import InputError
 from sgdsim.recipes.messages import about, flag
 
@@ -84,7 +85,8 @@ def can_call(function: Any, *arguments: Any) -> bool:
 
 def _blaming(path: Path, run: Callable[[], Any]) -> Any:
     try:
-        return run()
+        with placement.using(None):  # a study that the file runs is no part of a job
+            return run()
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]

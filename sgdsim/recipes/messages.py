@@ -52,7 +52,12 @@ def renamed(**fields: str) -> contextlib.AbstractContextManager[None]:
 
 def about(name: str) -> contextlib.AbstractContextManager[None]:
     """Within this block, errors begin with a flag."""
-    return _reworded(lambda message: f"{flag(name)}: {message}")
+    return within(flag(name))
+
+
+def within(place: str) -> contextlib.AbstractContextManager[None]:
+    """Within this block, errors begin with a place, such as a file."""
+    return _reworded(lambda message: f"{place}: {message}")
 
 
 @contextlib.contextmanager
@@ -60,4 +65,4 @@ def _reworded(reword: Callable[[str], str]) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(reword(str(error))) from None
+        raise type(error)(reword(str(error))) from None

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from sgdsim import checks
+from sgdsim import checks, folders
 from sgdsim.errors import InputError
-from sgdsim.results import plots, storage, tables
+from sgdsim.results import plots, spreadsheet, storage, tables
 from sgdsim.results.estimates import Estimate
 from sgdsim.results.storage import Labelled
 
@@ -73,6 +73,7 @@ class Result(Mapping[str, Estimate]):
         """Draw the result on ``ax``, or on a new figure, and return the axes."""
         ax = plots.axes_or_new(ax)
         self._draw(ax)
+        plots.plain_ticks(ax)
         return ax
 
     def _draw(self, ax: "Axes") -> None:
@@ -95,9 +96,17 @@ class Result(Mapping[str, Estimate]):
         """Write a netCDF file that `sgdsim.load` and plain xarray both open."""
         storage.write(self.to_xarray(), path)
 
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write a row for each number: the estimate's name, its place, and its parts."""
+        with (
+            folders.replacing(storage.writable(path).resolve()) as partial,
+            partial.open("w", encoding="utf-8", newline="") as file,
+        ):
+            spreadsheet.write(self, self.arrays, file)
+
 
 def load(path: str | os.PathLike[str]) -> Result:
-    """Read a result that ``.save(path)`` wrote."""
+    """Read a result that ``.save(path)`` wrote, or that of a finished job from its folder."""
     kind, *contents = storage.read(path)
     try:
         return _KINDS[checks.choice("its kind of result", kind, _KINDS)](*contents)  # type: ignore[arg-type]

@@ -4,13 +4,13 @@ import importlib
 import json
 import math
 import os
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from sgdsim import folders
 from sgdsim.errors import InputError
 from sgdsim.results.estimates import QUANTILES, Estimate
 
@@ -18,8 +18,13 @@ if TYPE_CHECKING:
     import xarray
 
 FORMAT_VERSION = 1
+JOB_RESULT = "result.nc"
 PARTS = ("", "_stderr", "_low", "_high", "_exact", "_asymptotic", "_quantiles")
 """What follows an estimate's name in the names of its variables."""
+
+
+class DamagedError(InputError):
+    """A file does not hold a result."""
 
 
 class Labelled(NamedTuple):
@@ -89,20 +94,21 @@ def writable(path: str | os.PathLike[str]) -> Path:
 
 def write(dataset: "xarray.Dataset", path: str | os.PathLike[str]) -> None:
     """Write the whole file, or leave what was there."""
-    target = writable(path).resolve()
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
+    with folders.replacing(writable(path).resolve()) as partial:
         dataset.to_netcdf(partial, engine="h5netcdf")
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def file_of(path: str | os.PathLike[str]) -> Path:
+    """The file of a result, which for the folder of a job is within it."""
+    source = _located(path)
+    return source / JOB_RESULT if (source / JOB_RESULT).is_file() else source
 
 
 def read(path: str | os.PathLike[str]) -> Contents:
     """The contents of a saved result."""
     import xarray
 
-    source = _located(path)
+    source = file_of(path)
     if not source.is_file():
         raise InputError(f"There is no file {source}. Give the path that was passed to save.")
     try:
@@ -111,7 +117,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
         if version <= FORMAT_VERSION:
             return _contents(dataset)
     except (OSError, KeyError, ValueError) as error:
-        raise InputError(f"{source} is damaged, or is not an sgdsim result: {error}") from None
+        raise DamagedError(f"{source} is damaged, or is not an sgdsim result: {error}") from None
     raise InputError(
         f"{source} has format version {version}, and this sgdsim reads up to {FORMAT_VERSION}. "
         "Upgrade sgdsim."

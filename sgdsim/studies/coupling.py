@@ -55,7 +55,7 @@ class Twin(Statistic):
 def burn_in(problem: Problem, method: Method, start: Floats, seed: int, label: str | None) -> int:
     """Steps after which chains from ``start`` have forgotten it."""
     program = Chain(problem, method, Point(pytree.unravel(start, problem.start)), {"twin": Twin()})
-    ensemble = Ensemble(program, _PAIRS, seed, stream=_STREAM, label=label)
+    ensemble = Ensemble(program, _PAIRS, seed, stream=_STREAM, label=label, pilot=True)
     gaps: list[float] = []
     variances: list[Floats] = []
     lag = 16

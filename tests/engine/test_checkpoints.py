@@ -1,4 +1,3 @@
-import asyncio
 import json
 import resource
 import signal
@@ -51,21 +50,17 @@ def test_any_array_comes_back_under_any_name(tmp_path):
     }
 
 
-@pytest.mark.parametrize("harm", ["flip", "truncate", "manifest"])
-def test_a_damaged_newest_checkpoint_gives_way_to_the_one_before(two_saved, harm, capsys):
-    files = [path for path in (two_saved / "checkpoint-000002").rglob("*") if path.is_file()]
-    largest = max(files, key=lambda path: path.stat().st_size)
-    raw = bytearray(largest.read_bytes())
+@pytest.mark.parametrize("length", [None, 1000, 0])
+def test_a_damaged_newest_checkpoint_gives_way_to_the_one_before(two_saved, length, capsys):
+    newest = two_saved / "checkpoint-000002.npz"
+    raw = bytearray(newest.read_bytes())
     raw[len(raw) // 2] ^= 1
-    if harm == "manifest":
-        (two_saved / "checkpoint-000002" / "manifest.json").write_text("")
-    else:
-        largest.write_bytes(raw if harm == "flip" else raw[:100])
+    newest.write_bytes(raw[:length])
     with Checkpoints(two_saved, RUN) as store:
         assert store.restore()["n"] == 1
         store.save(numbered(3))
-    assert "checkpoint-000002, which is damaged" in capsys.readouterr().err
-    assert sorted(path.name[-1] for path in two_saved.glob("checkpoint-*")) == ["1", "3"]
+    assert "checkpoint-000002.npz, which is damaged" in capsys.readouterr().err
+    assert sorted(path.stem[-1] for path in two_saved.glob("checkpoint-*")) == ["1", "3"]
 
 
 def test_a_write_that_runs_out_of_room_loses_nothing(two_saved):
@@ -74,7 +69,7 @@ def test_a_write_that_runs_out_of_room_loses_nothing(two_saved):
         before = set(two_saved.iterdir())
         resource.setrlimit(resource.RLIMIT_FSIZE, (2**24, limits[1]))
         try:
-            with pytest.raises(InputError, match="Cannot write the checkpoint"):
+            with pytest.raises(InputError, match=r"Cannot write .*checkpoint-000003"):
                 store.save({"values": np.random.default_rng(0).random(2**21 + 1)})
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -88,8 +83,7 @@ def test_a_folder_serves_one_run_and_one_identity(two_saved):
     other = Checkpoints(two_saved, RUN | {"problem": {"hessian": [1, 2]}})
     with pytest.raises(InputError, match=r"problem.hessian is \[1, 0.5\] there and \[1, 2\]"):
         other.__enter__()
-    manifest = two_saved / "checkpoint-000002" / "manifest.json"
-    manifest.write_text(json.dumps({"format_version": 2}))
+    np.savez(two_saved / "checkpoint-000002.npz", manifest=json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match="Upgrade sgdsim"):
         restored(two_saved)
 
@@ -120,15 +114,12 @@ def test_a_signal_stops_the_run_after_the_next_save(tmp_path, cause):
     assert restored(tmp_path)["n"] == 1
 
 
-def test_it_works_off_the_main_thread_and_inside_a_notebooks_event_loop(tmp_path):
-    def save_next():
+def test_it_works_off_the_main_thread(tmp_path):
+    def work():
         with Checkpoints(tmp_path, RUN) as store:
-            store.save(numbered((store.restore() or {"n": 0})["n"] + 1))
+            stopping.request()
+            store.save(numbered(1))
 
-    async def cell():
-        save_next()
-
-    with ThreadPoolExecutor() as pool:
-        pool.submit(save_next).result()
-    asyncio.run(cell())
-    assert restored(tmp_path)["n"] == 2
+    with ThreadPoolExecutor() as pool, pytest.raises(stopping.Stopped):
+        pool.submit(work).result()
+    assert restored(tmp_path)["n"] == 1

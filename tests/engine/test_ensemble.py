@@ -14,7 +14,7 @@ import pytest
 
 import sgdsim
 from sgdsim import tracing
-from sgdsim.engine import compiled, ensemble, methods, plan, progress
+from sgdsim.engine import compiled, methods, plan, progress, stepper
 from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.engine.plan import Plan
@@ -46,8 +46,8 @@ def test_a_chain_does_not_depend_on_how_many_there_are():
 
 def test_chunks_change_no_bit(monkeypatch):
     expected = run(stops=[3001], dtype=np.float32)
-    monkeypatch.setattr(ensemble, "_FIRST_CHUNK_VALUES", 1)
-    monkeypatch.setattr(ensemble, "_CHUNK_SECONDS", 1e-4)
+    monkeypatch.setattr(stepper, "_FIRST_CHUNK_VALUES", 1)
+    monkeypatch.setattr(stepper, "_CHUNK_SECONDS", 1e-4)
     for found, wanted in zip(run(stops=[3001], dtype=np.float32), expected, strict=True):
         np.testing.assert_array_equal(found, wanted)
 
@@ -70,7 +70,7 @@ def test_every_step_and_every_product_is_counted(steps):
 def test_the_accelerator_form_lowers_at_the_highest_precision(platform):
     dense = np.eye(12) + 0.01
     program = PROGRAM._replace(problem=sgdsim.Quadratic(dense, dense), start=Point(np.ones(12)))
-    signature = Ensemble(program, 4096, 0, dtype=np.float32)._signature
+    signature = Ensemble(program, 4096, 0, dtype=np.float32)._stepper.signature
     with tracing.precise():
         _, advance = compiled.traced(signature, plan.plan_for(platform, 4096, 12), 1)
         text = advance.lower(lowering_platforms=(platform,)).as_text()
@@ -180,7 +180,7 @@ print(repr(float(result["pflug_mean"].value)))
 def test_memory_does_not_grow_with_the_steps(instance):
     def peak(steps):
         tracemalloc.start()
-        sgdsim.stationary(instance, 0.1, steps=steps)
+        sgdsim.stationary(instance, 0.1, steps=steps, progress=False)
         used = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return used + sum(array.nbytes for array in jax.live_arrays())

@@ -18,13 +18,21 @@ _PARTIAL = ".partial"
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Make the folder and hold it. The system frees the lock however the process ends."""
+    """Make the folder and hold it, and clear away what a killed run left half written."""
+    with lock(folder / LOCK):
+        clear_partial(folder)
+        yield
+
+
+@contextlib.contextmanager
+def lock(path: Path, seconds: float = 0) -> Iterator[None]:
+    """Hold a lock, after a wait of up to ``seconds``. It is freed however the process ends."""
     import filelock
 
-    lock = filelock.FileLock(folder / LOCK, blocking=False, thread_local=False)
+    folder, held = path.parent, filelock.FileLock(path, seconds, thread_local=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        held.acquire()
     except filelock.Timeout:
         raise InputError(
             f"Another run is writing to {folder}. Wait for it to end, or choose another folder."
@@ -33,11 +41,22 @@ def locked(folder: Path) -> Iterator[None]:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot use the folder {folder}: {cause}. Choose another.") from None
     try:
-        for leftover in folder.glob(f".{'[0-9a-f]' * 16}{_PARTIAL}"):  # of a run that was killed
-            _remove(leftover)
         yield
     finally:
-        lock.release()
+        held.release()
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Within this block, a failure to write a run's work is an error that gives the remedy."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:  # HDF5 reports a full disk as either
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"Cannot write {path}: {cause}. What was saved before is intact. Make room there, and "
+            "run the same command again."
+        ) from None
 
 
 @contextlib.contextmanager
@@ -52,6 +71,12 @@ def replacing(target: Path) -> Iterator[Path]:
         _flush(target.parent)
     finally:
         _remove(partial)
+
+
+def clear_partial(folder: Path) -> None:
+    """Delete what a run that was killed had begun to write here."""
+    for leftover in folder.glob(f".{'[0-9a-f]' * 16}{_PARTIAL}"):
+        _remove(leftover)
 
 
 def write_json(path: Path, value: Any) -> None:

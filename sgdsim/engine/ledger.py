@@ -1,0 +1,189 @@
+"""The chains of one study on disk, by their numbers, so that no step is taken twice.
+
+A study that is run again finds its finished legs here and its last one under way. Whoever wrote a
+record, and on whatever devices, it serves any run that has some of its chains.
+"""
+
+import re
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sgdsim import folders
+from sgdsim.engine import pieces, progress, snapshots, stopping
+from sgdsim.engine.leg import Leg
+from sgdsim.engine.pieces import Piece
+from sgdsim.errors import InputError
+
+# Finished legs wait for a checkpoint only up to this size, which keeps a long sweep's memory flat.
+_WAITING_BYTES = 2**24
+
+_SNAPSHOT = re.compile(r"(done|running)-(\d+)-(\d+)-\w+\.npz")
+
+
+class _Entry(NamedTuple):
+    """A record that has not been read yet."""
+
+    piece: Piece
+    path: Path
+    prefix: str
+
+
+class Ledger:
+    """Drives legs, and saves them in ``folder`` at an interval and when a stop is requested.
+
+    Args:
+        folder: Processes with other chains may write to it at the same time.
+        chains: This run's chains.
+        seconds: The interval between checkpoints.
+        others: More folders of the same study, which are only read.
+        may_run: Whether chains that no folder has are run, or refused.
+        on_save: Called after each write.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        chains: range,
+        seconds: float,
+        others: Sequence[Path] = (),
+        may_run: bool = True,
+        on_save: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._folder, self._seconds = folder, seconds
+        self._may_run, self._on_save = may_run, on_save
+        self._span = f"{chains.start}-{chains.stop}"
+        self._entries: dict[str, list[_Entry]] = {}
+        for path in (path for source in (folder, *others) for path in _snapshots(source, chains)):
+            self._index(path)
+        self._waiting: snapshots.Arrays = {}
+        self._sound: set[Path] = set()
+        self._saved = time.monotonic()
+
+    def drive(self, leg: Leg) -> None:
+        """Bring a leg to its end, from as far as the records reach."""
+        records, done, kept = self._find(leg)
+        leg.adopt(records)
+        del records
+        missing = [piece.chains for piece in leg.pieces if not leg.is_finished(piece)]
+        if missing and not self._may_run:
+            raise InputError(
+                f"chains {missing[0].start:,} to {missing[0].stop - 1:,} are missing or damaged. "
+                "Run their shard again."
+            )
+        if missing and leg.share():
+            progress.say(f"Going on from {leg.share():.0%}.")
+        # A run under way counts too, so that its resumption has the same tiles and the same bits.
+        leg.stepper.plan_for(max(len(leg.chains) - done, 1))
+
+        def unsaved() -> snapshots.Arrays:
+            return _arrays(leg, [piece for piece in leg.pieces if piece.chains not in kept])
+
+        while not leg.run(pause=self._due):
+            self.flush()
+            self._save_running(unsaved())
+            progress.say(f"Saved a checkpoint at {leg.share():.0%}.")
+            stopping.check()
+        self._waiting |= unsaved()
+        if self._due() or sum(a.nbytes for a in self._waiting.values()) > _WAITING_BYTES:
+            self.flush()
+            stopping.check()
+
+    def flush(self) -> None:
+        """Write the legs that have finished."""
+        if self._waiting:
+            self._write(f"done-{self._span}-{secrets.token_hex(6)}", self._waiting)
+            self._waiting = {}
+
+    def _due(self) -> bool:
+        return bool(stopping.requested()) or time.monotonic() - self._saved >= self._seconds
+
+    def _save_running(self, arrays: snapshots.Arrays) -> None:
+        """Replace the checkpoints of this run's chains, but for the last sound one."""
+        older = sorted(self._folder.glob(f"running-{self._span}-*.npz"))
+        number = int(older[-1].stem.rpartition("-")[2]) + 1 if older else 1
+        newest = self._write(f"running-{self._span}-{number:09d}", arrays)
+        for path in set(older) - self._sound:
+            folders.discard(path)
+        self._sound = {newest}
+
+    def _write(self, name: str, arrays: snapshots.Arrays) -> Path:
+        path = self._folder / f"{name}.npz"
+        snapshots.write(path, arrays)
+        self._on_save()
+        self._saved = time.monotonic()
+        return path
+
+    def _index(self, path: Path) -> None:
+        try:
+            for prefix in {name.rpartition("|")[0] for name in snapshots.names(path)}:
+                leg, first, stop, step, read = prefix.split("|")
+                piece = Piece(range(int(first), int(stop)), int(step), int(read))
+                self._entries.setdefault(leg, []).append(_Entry(piece, path, f"{prefix}|"))
+        except snapshots.Damaged as error:
+            progress.say(str(error))
+
+    def _find(self, leg: Leg) -> tuple[list[Piece], int, set[range]]:
+        """Each chain's furthest record; how many chains are done; those done in this folder."""
+
+        def merit(entry: _Entry) -> tuple[object, ...]:
+            piece, path, _ = entry
+            return _is_done(path), piece.read, piece.step, path.parent == self._folder, path.name
+
+        records: list[Piece] = []
+        done, kept = 0, set()
+        for entry in sorted(self._entries.pop(leg.name, []), key=merit, reverse=True):
+            gaps = pieces.uncovered(pieces.overlap(leg.chains, entry.piece.chains), records)
+            if gaps and (record := _read(entry, leg)):
+                records += map(record.part, gaps)
+                self._sound.add(entry.path)
+                if _is_done(entry.path):
+                    done += sum(map(len, gaps))
+                    kept |= {*gaps} if entry.path.parent == self._folder else set()
+        return records, done, kept
+
+
+def tidy(folder: Path) -> None:
+    """Delete what a finished study no longer needs."""
+    for path in folder.glob("running-*"):
+        folders.discard(path)
+    folders.clear_partial(folder)
+
+
+def _snapshots(folder: Path, chains: range) -> Iterator[Path]:
+    for path in folder.glob("*"):
+        match = _SNAPSHOT.fullmatch(path.name)
+        if match and pieces.overlap(chains, range(int(match[2]), int(match[3]))):
+            yield path
+
+
+def _is_done(path: Path) -> bool:
+    return path.name.startswith("done")
+
+
+def _arrays(leg: Leg, chosen: list[Piece]) -> snapshots.Arrays:
+    return {
+        f"{leg.name}|{r.chains.start}|{r.chains.stop}|{r.step}|{r.read}|{_escaped(name)}": rows
+        for r in leg.records(chosen)
+        for name, rows in r.rows().items()
+    }
+
+
+def _escaped(name: str) -> str:
+    return name.replace("|", "%7C")
+
+
+def _read(entry: _Entry, leg: Leg) -> Piece | None:
+    try:
+        arrays = snapshots.read(entry.path, entry.prefix)
+    except snapshots.Damaged as error:
+        progress.say(str(error))
+        return None
+    shapes = leg.shapes(entry.piece.read)
+    names = {entry.prefix + _escaped(name): name for name in shapes}
+    if {names.get(key): (a.shape[1:], a.dtype) for key, a in arrays.items()} != shapes:
+        progress.say(f"Passing over {entry.path}, whose chains have another kind of state.")
+        return None
+    return entry.piece._replace(held={names[key]: rows for key, rows in arrays.items()})

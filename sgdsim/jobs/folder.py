@@ -1,0 +1,151 @@
+"""The folder of a job: what is where in it, and whose it is."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sgdsim import folders, results
+from sgdsim.engine import progress
+from sgdsim.errors import InputError
+from sgdsim.jobs.job import Cell, Job, of_table
+from sgdsim.jobs.shares import Shard
+from sgdsim.recipes import messages
+from sgdsim.results import Result, storage
+
+FORMAT_VERSION = 1
+RECORD = "job.json"
+
+_WORK = ("result.*", "cells/*.nc", "work/*", "shard-*-of-*/work/*")
+_CLAIM_SECONDS = 120
+
+
+class Record(NamedTuple):
+    """What a folder says of itself."""
+
+    job: Job
+    files: dict[str, str]
+    shard: Shard | None = None
+    finished: bool = False
+
+    def difference(self, job: Job, files: dict[str, str], counted: bool = False) -> str | None:
+        """In words, what makes ``job`` another one. The number of chains counts on request."""
+
+        def identity(job: Job) -> dict[str, Any]:
+            ignored = {} if counted else {job.counted: None}
+            return job.table() | ignored | {"the order of the grid": [*job.grid]}
+
+        changed = (
+            f"the file {name} differs"
+            for name in self.files | files
+            if self.files.get(name) != files.get(name)
+        )
+        return folders.difference(identity(self.job), identity(job)) or next(changed, None)
+
+
+class Folder:
+    """The output of a job, or of one shard within that."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+        self.result = self.path / storage.JOB_RESULT
+
+    def result_of(self, cell: Cell) -> Path:
+        """Where a cell's result goes. Without a grid, it is the job's."""
+        return self.path / "cells" / f"{cell.number}.nc" if cell.values else self.result
+
+    def work_of(self, cell: Cell) -> Path:
+        """The folder of a cell's checkpoints."""
+        return self.path / "work" / str(cell.number)
+
+    def shards(self) -> list["Folder"]:
+        """The shards within."""
+        return [Folder(path.parent) for path in sorted(self.path.glob(f"shard-*-of-*/{RECORD}"))]
+
+    def record(self) -> Record | None:
+        """None for a folder that no job has used."""
+        path = self.path / RECORD
+        if not path.is_file():
+            return None
+        with messages.within(str(path)):
+            saved = folders.read_json(path)
+            if saved.get("format_version") != FORMAT_VERSION:
+                raise InputError("it is no record of a job, or it needs a newer sgdsim.")
+            job = of_table(saved["job"], Path(saved["path"]))
+        return Record(
+            job, saved["files"], saved["shard"] and Shard(*saved["shard"]), saved["finished"]
+        )
+
+    def holds(self, job: Job) -> bool:
+        """Whether what is here is this job's, for whatever number of chains."""
+        record = self.record()
+        return record is not None and not record.difference(job, job.files)
+
+    def write(self, record: Record) -> None:
+        """Replace the record."""
+        saved = record._asdict() | {"job": record.job.table(), "path": str(record.job.path)}
+        with folders.writing(self.path / RECORD):
+            folders.write_json(self.path / RECORD, {"format_version": FORMAT_VERSION} | saved)
+
+    def finished(self, job: Job, cell: Cell) -> Result | None:
+        """A cell's result, if it is sound and has all the chains."""
+        path, wanted = self.result_of(cell), cell.settings[job.counted]
+        if not path.exists():
+            return None
+        try:
+            result = results.load(path)
+        except storage.DamagedError:
+            progress.say(f"{path} is damaged, and will be made again.")
+            return None
+        if (had := result.settings["job"]["settings"][job.counted]) > wanted:
+            raise InputError(
+                f"{job.counted} is {wanted:,}, but {path} has {had:,}, and would lose some. Ask "
+                "for at least as many, or choose another folder."
+            )
+        return result if had == wanted else None
+
+    def check(self, job: Job, shard: Shard | None = None) -> None:
+        """Refuse a folder that holds anything of another job's."""
+        used = next((path for name in _WORK for path in self.path.glob(name)), None)
+        if used is None:  # a job that saved nothing has no claim
+            return
+        record = self.record()
+        if record is None:
+            cause = f"{used.name} is there, but no {RECORD}"
+        elif record.shard != shard:
+            cause = f"it is {record.shard or 'no shard'}"
+        elif not (cause := record.difference(job, job.files) or ""):
+            for cell in [cell for cell in job.cells if self.result_of(cell).exists()][:1]:
+                self.finished(job, cell)
+            return
+        raise InputError(
+            f"{self.path} holds the work of another job: {cause}. Choose another folder, or "
+            "delete that one."
+        )
+
+    @contextlib.contextmanager
+    def claimed(self, job: Job, shard: Shard | None = None) -> Iterator[None]:
+        """Hold this folder for a job, or the folder of one of its shards within it."""
+        with contextlib.ExitStack() as held:
+            # The shards of an array start together, so they queue for the folder that they share.
+            with folders.lock(self.path / ".claim", _CLAIM_SECONDS), contextlib.ExitStack() as root:
+                (root if shard else held).enter_context(folders.locked(self.path))
+                self.check(job)
+                record = self.record()
+                if not (shard and record and not record.difference(job, job.files, counted=True)):
+                    for other in self.shards():
+                        with folders.locked(other.path):  # none may be running
+                            pass
+                    self.write(Record(job, job.files))
+                own = self.of(shard)
+                if shard:
+                    held.enter_context(folders.locked(own.path))
+                    own.check(job, shard)
+                    own.write(Record(job, job.files, shard))
+            folders.clear_partial(own.path / "cells")
+            yield
+
+    def of(self, shard: Shard | None) -> "Folder":
+        """The folder of a shard, or this one."""
+        return Folder(self.path / str(shard)) if shard else self

@@ -1,0 +1,177 @@
+"""A job: a command, its settings, and a grid over any of them."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import itertools
+import json
+import math
+import os
+import pkgutil
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+
+from sgdsim import checks, config
+from sgdsim.config import fields
+from sgdsim.engine import checkpoints, devices, placement
+from sgdsim.engine.placement import Placement
+from sgdsim.errors import InputError
+from sgdsim.jobs import keys
+from sgdsim.recipes import messages
+from sgdsim.results import Result
+
+MAX_CELLS = 10_000
+
+_RECIPES: dict[str, tuple[type, str]] = {
+    "stationary": (config.StationaryConfig, "studies:stationary"),
+    "restart": (config.RestartConfig, "studies:restart"),
+    "simulate": (config.SimulateConfig, "studies:simulate"),
+    "sweep": (config.SweepConfig, "studies:sweep"),
+    "compare": (config.CompareConfig, "compare:compare"),
+    "train": (config.TrainConfig, "training:train"),
+}
+# How a job runs, which may change between its runs.
+_RUNNING = {"device": str, "checkpoint_seconds": float}
+# The job's folder takes the place of these.
+_OUTPUT = (*fields.kinds_of(config.OutputConfig), "checkpoint")
+_FILES = (*keys.ARRAYS, "data", "test_data")
+
+
+class Cell(NamedTuple):
+    """One combination of the grid's values."""
+
+    number: int
+    """From 1, with the last key of the grid changing fastest."""
+    values: dict[str, Any]
+    settings: dict[str, Any]
+    """All of them, with ``values``."""
+
+    def __str__(self) -> str:
+        shown = ", ".join(f"{key} = {keys.label(value)}" for key, value in self.values.items())
+        return f"cell {self.number:,} ({shown})"
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """The checked contents of a job file, which need not exist any longer."""
+
+    path: Path
+    command: str
+    settings: dict[str, Any]
+    """With the defaults, so that a later release's other defaults cannot slip in."""
+    grid: dict[str, list[Any]]
+    device: str = "auto"
+    checkpoint_seconds: float = checkpoints.SECONDS
+
+    @property
+    def counted(self) -> str:
+        """The setting that counts independent repetitions, which may be raised later."""
+        return "chains" if issubclass(_RECIPES[self.command][0], config.StudyConfig) else "seeds"
+
+    @functools.cached_property
+    def cells(self) -> list[Cell]:
+        """Every combination. A job without a grid has one."""
+        rows = (
+            dict(zip(self.grid, row, strict=True)) for row in itertools.product(*self.grid.values())
+        )
+        return [Cell(number, row, self.settings | row) for number, row in enumerate(rows, 1)]
+
+    @functools.cached_property
+    def files(self) -> dict[str, str]:
+        """The SHA-256 of each file that the job names."""
+        found = {}
+        for key, given in {**self.settings, **self.grid}.items():
+            for text in _texts(given):
+                name = text if key in _FILES else text.rpartition(":")[0]
+                path = self.path.parent / os.path.expanduser(name)  # noqa: PTH111
+                if name not in found and os.path.isfile(path):  # noqa: PTH113, for any length
+                    with path.open("rb") as file:
+                        found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return found
+
+    def table(self) -> dict[str, Any]:
+        """What `of_table` makes this job of, in JSON's types."""
+        return json.loads(json.dumps({"command": self.command, **self.settings, "grid": self.grid}))
+
+    def result(self, cell: Cell, count: int, place: Placement, **changes: Any) -> Result:
+        """Run ``count`` chains or seeds of a cell, with paths taken from the job file's folder."""
+        kind, recipe = _RECIPES[self.command]
+        function = pkgutil.resolve_name(f"sgdsim.recipes.{recipe}")
+        settings = fields.built(kind, cell.settings | {self.counted: count} | changes)
+        # Shards may be merged on a machine that has no such folder.
+        home = self.path.parent if self.path.parent.is_dir() else Path()
+        with (
+            messages.within(f"{self.path.name}, {cell}" if self.grid else self.path.name),
+            messages.as_keys(fields.kinds_of(kind)),
+            contextlib.chdir(home),
+            jax.default_device(place.devices[0]),
+            placement.using(place),
+        ):
+            return function(settings)
+
+
+def read(path: str | os.PathLike[str]) -> Job:
+    """The job in a TOML file."""
+    source = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+    try:
+        table = tomllib.loads(source.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
+    except ValueError as error:
+        raise InputError(f"{source} is not TOML: {error}. sgdsim example prints some.") from None
+    with messages.within(source.name):
+        return of_table(table, source)
+
+
+def of_table(table: dict[str, Any], path: Path) -> Job:
+    """The job that a file at ``path`` with these keys would be."""
+    table = dict(table)
+    if "command" not in table:
+        raise InputError(f'it needs a line such as command = "sweep", for {", ".join(_RECIPES)}.')
+    command = checks.choice("command", table.pop("command"), _RECIPES)
+    kind = _RECIPES[command][0]
+    kinds = {k: v for k, v in fields.kinds_of(kind).items() if k not in (*_OUTPUT, *_RUNNING)}
+    if outputs := [key for key in table if key in _OUTPUT]:
+        raise InputError(f"{outputs[0]} has no place in a job, whose folder holds all its output.")
+    table = keys.named(table, [*kinds, *_RUNNING, "grid"], f"a {command} job")
+    grid = _grid(table.pop("grid", {}), kinds, command)
+    if twice := [key for key in grid if key in table]:
+        raise InputError(f"{twice[0]} is given both alone and under [grid]. Give it once.")
+    given = {key: keys.checked(key, (kinds | _RUNNING)[key], table[key]) for key in table}
+    running = {key: given.pop(key) for key in _RUNNING if key in given}
+    defaults = {k: v for k, v in fields.defaults_of(kind).items() if k in kinds and k not in grid}
+    job = Job(path, command, defaults | given, grid, **running)
+    checks.choice("device", job.device, devices.KINDS)
+    checks.number("checkpoint_seconds", job.checkpoint_seconds, at_least=0)
+    for count in grid.get(job.counted) or [job.settings[job.counted]]:
+        checks.count(job.counted, count, at_most=2**31)
+    return job
+
+
+def _grid(table: Any, kinds: dict[str, Any], command: str) -> dict[str, list[Any]]:
+    if not isinstance(table, dict):
+        raise InputError("grid must be a table: a line [grid], and under it a list for each key.")
+    grid = {}
+    for key, values in keys.named(table, kinds, f"the grid of a {command} job").items():
+        if not isinstance(values, list) or not values:
+            raise InputError(
+                f"{key} is under [grid], so it must be a list of values; got {values!r}. Keys with "
+                "one value go before [grid]."
+            )
+        grid[key] = [keys.checked(key, kinds[key], value) for value in values]
+        if len(set(grid[key])) < len(values):
+            raise InputError(f"{key} has a value twice, in {values}. Give each value once.")
+    checks.count("the number of cells", math.prod(map(len, grid.values())), at_most=MAX_CELLS)
+    return grid
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, list | tuple):
+        yield from (text for entry in value for text in _texts(entry))
+    elif isinstance(value, str):
+        yield value

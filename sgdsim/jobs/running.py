@@ -1,0 +1,86 @@
+"""Run a job, or a shard of one, into its folder."""
+
+import contextlib
+import dataclasses
+import os
+import platform
+
+from sgdsim import checks, folders
+from sgdsim.engine import devices as local
+from sgdsim.engine import hosts, ledger, progress, stopping
+from sgdsim.errors import InputError
+from sgdsim.jobs import rehearsal, shares, summary
+from sgdsim.jobs.cells import Worker
+from sgdsim.jobs.folder import Folder, Record
+from sgdsim.jobs.job import read
+from sgdsim.jobs.shares import Shard
+from sgdsim.results import Result
+
+
+def run(
+    path: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    shard: str | None = None,
+    device: str | None = None,
+    devices: int | None = None,
+    checkpoint_seconds: float | None = None,
+    processes: int | None = None,
+    process: int | None = None,
+    coordinator: str | None = None,
+) -> Result | None:
+    """Run a job file into the folder ``out``, or go on from what is there.
+
+    The arguments are the flags of ``sgdsim run``. A shard, and any process but the first, returns
+    None. While a cell runs, the working directory is that of the job file.
+    """
+    job, root = read(path), Folder(out)
+    if checkpoint_seconds is not None:
+        seconds = checks.number("checkpoint_seconds", checkpoint_seconds, at_least=0)
+        job = dataclasses.replace(job, checkpoint_seconds=seconds)
+    part = None if shard is None else shares.shard_of(shard)
+    team, own = hosts.team_of(processes, process, coordinator), root.of(part)
+    mine = shares.divided(shares.tasks_of(job, part), team.rank, team.size)
+    root.check(job)
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(stopping.listening())
+        if team.size > 1 and team.rank == 0:  # the others start once it has the folder
+            stack.enter_context(root.claimed(job, part))
+        with hosts.together(team, own.path / ".stop"):
+            used = local.chosen(device or job.device, devices)
+            rehearsal.check(job, [t for t in mine if not own.result_of(t.cell).exists()], used)
+            if team.size == 1:  # only now, so that a job that is refused leaves nothing behind
+                stack.enter_context(root.claimed(job, part))
+            who = f"Process {team.rank} of {team.size}" if team.size > 1 else "Running"
+            progress.say(f"{who} on {platform.node()} with {local.described(used)}.")
+            others = [folder for folder in (root, *root.shards()) if folder.path != own.path]
+            worker = Worker(job, own, used, [each for each in others if each.holds(job)])
+            if team.size > 1:
+                for task in mine:
+                    worker.result(task)
+        # What the other processes have run is in the folder by now.
+        return conclude(worker, part) if team.rank == 0 else None
+
+
+def conclude(worker: Worker, shard: Shard | None = None) -> Result | None:
+    """Do what is left of a job or a shard, and write its result."""
+    job, folder = worker.job, worker.folder
+    results = ((task.cell, worker.result(task)) for task in shares.tasks_of(job, shard))
+    if shard:
+        for cell, _ in results:
+            ledger.tidy(folder.work_of(cell))
+        result = None
+        progress.say(f"{folder.path} is finished. Once all are, run sgdsim merge on their folder.")
+    else:
+        result = summary.of_cells(job, results)
+    if result is not None:
+        with folders.writing(folder.result):
+            summary.save(result, folder, netcdf=bool(job.grid))
+    folder.write(Record(job, job.files, shard, finished=True))
+    if failures := list(worker.failures.values()):
+        for failure in failures[1:]:
+            progress.say(failure)
+        count = f" {len(failures):,} cells have no result; the others are saved." * bool(job.grid)
+        raise InputError(failures[0] + count)
+    return result

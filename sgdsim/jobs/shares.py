@@ -1,0 +1,65 @@
+"""Who runs what: the cells and the chains of a job, divided among shards and then processes."""
+
+import re
+from typing import NamedTuple
+
+from sgdsim.errors import InputError
+from sgdsim.jobs.job import Cell, Job
+
+MAX_SHARDS = 10_000
+
+
+class Shard(NamedTuple):
+    """Part ``number`` of ``parts``, from 1."""
+
+    number: int
+    parts: int
+
+    def __str__(self) -> str:
+        return f"shard-{self.number}-of-{self.parts}"
+
+
+class Task(NamedTuple):
+    """Some of a cell's chains, or of its seeds."""
+
+    cell: Cell
+    chains: range
+    whole: bool = True
+    divisible: bool = True
+
+
+def shard_of(typed: str) -> Shard:
+    """The shard that ``I/N`` means."""
+    match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", typed)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
+        raise InputError(
+            f"shard must be I/N, with I from 1 to N and N up to {MAX_SHARDS:,}; got {typed!r}."
+        )
+    return Shard(int(match[1]), int(match[2]))
+
+
+def tasks_of(job: Job, shard: Shard | None = None) -> list[Task]:
+    """The work of a job, or of one of its shards."""
+
+    def task(cell: Cell) -> Task:
+        # Under relative_error, all the chains together decide how long each of them runs.
+        divisible = job.counted == "chains" and "relative_error" not in cell.settings
+        return Task(cell, range(cell.settings[job.counted]), divisible=divisible)
+
+    tasks = list(map(task, job.cells))
+    return tasks if shard is None else divided(tasks, shard.number - 1, shard.parts)
+
+
+def divided(tasks: list[Task], index: int, parts: int) -> list[Task]:
+    """Share ``index``, from 0. Tasks are dealt out in turn, and those left over are split."""
+    dealt = len(tasks) - len(tasks) % parts
+    share = []
+    for place, task in enumerate(tasks):
+        if place < dealt or not task.divisible:
+            share += [task] * (place % parts == index)
+            continue
+        size = len(task.chains)
+        chains = task.chains[size * index // parts : size * (index + 1) // parts]
+        if chains:
+            share.append(task._replace(chains=chains, whole=task.whole and chains == task.chains))
+    return share

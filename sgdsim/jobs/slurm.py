@@ -1,0 +1,98 @@
+"""The sbatch script of a job."""
+
+import os
+import re
+import shlex
+import signal
+import sys
+
+from sgdsim import checks, folders
+from sgdsim.config import SbatchConfig
+from sgdsim.engine import devices
+from sgdsim.errors import InputError
+from sgdsim.jobs import rehearsal, shares
+from sgdsim.jobs.folder import Folder
+from sgdsim.jobs.job import read
+
+# SLURM may send the warning up to a minute earlier still.
+_WARNING_SECONDS = 120
+_FEWEST_MINUTES = 5
+
+_SCRIPT = """\
+#!/bin/bash
+{directives}
+
+# Load any modules here.
+
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" {command}
+status=$?
+
+# SLURM itself requeues a job that it pre-empts, but not one that reaches its time limit.
+if [ "$status" -eq {warned} ]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"
+"""
+
+
+def script(path: str | os.PathLike[str], out: str | os.PathLike[str], config: SbatchConfig) -> str:
+    """Check a job, and give the script that runs it. This makes ``out``, where the logs go."""
+    job, folder = read(path), Folder(out)
+    shards = checks.count("shards", config.shards, at_most=shares.MAX_SHARDS)
+    if _minutes(config.time) < _FEWEST_MINUTES:
+        raise InputError(
+            f"time is {config.time}, but a job needs {_FEWEST_MINUTES} minutes to start, work and "
+            "save. Allow more."
+        )
+    if "\\" in str(folder.path):
+        raise InputError("out must have no backslash, which SLURM drops from the name of a log.")
+    gpus = config.gpus or ("1" if job.device == "gpu" else None)
+    logs = str(folder.path).replace("%", "%%")
+    texts = {
+        "job-name": config.name or job.path.stem,
+        "output": f"{logs}/slurm-{'%A_%a' if shards > 1 else '%j'}.log",
+        "partition": config.partition,
+        "account": config.account,
+        "gpus-per-node": gpus,
+        "mem": config.memory,
+    }
+    directives = [
+        *(f"{name}={_quoted(name, text)}" for name, text in texts.items() if text),
+        *[f"array=1-{shards}"] * (shards > 1),
+        f"time={config.time}",
+        f"nodes={checks.count('nodes', config.nodes)}",
+        "ntasks-per-node=1",
+        f"cpus-per-task={checks.count('cpus', config.cpus)}",
+        f"signal=USR1@{_WARNING_SECONDS}",
+        "requeue",
+        "open-mode=append",
+    ]
+    folder.check(job)
+    # With few chains, since this machine's memory says nothing of the cluster's.
+    few = [task._replace(chains=task.chains[:2]) for task in shares.tasks_of(job)]
+    rehearsal.check(job, few, devices.chosen("cpu", 1))
+    with folders.writing(folder.path):
+        folder.path.mkdir(parents=True, exist_ok=True)
+    words = [sys.executable, "-m", "sgdsim", "run", str(job.path), f"--out={folder.path}"]
+    shard = f' --shard="$SLURM_ARRAY_TASK_ID/{shards}"' * (shards > 1)
+    return _SCRIPT.format(
+        directives="\n".join(f"#SBATCH --{directive}" for directive in directives),
+        command=shlex.join(words + ["--device=gpu"] * bool(gpus)) + shard,
+        warned=128 + signal.SIGUSR1,
+    )
+
+
+def _quoted(name: str, text: str) -> str:
+    """Text as sbatch reads it, which is not as the shell does."""
+    if not text.isprintable():
+        raise InputError(f"SLURM's {name} would be {text!r}, but must be one line of plain text.")
+    return '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
+
+
+def _minutes(time: str) -> float:
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", time)
+    if not match:
+        raise InputError(f"time must be minutes, h:m:s or days-h:m:s, as 04:00:00; got {time!r}.")
+    parts = [int(part) for part in match[2].split(":")]
+    units = (60, 1, 1 / 60) if match[1] or len(parts) == 3 else (1, 1 / 60)
+    return 1440 * int(match[1] or 0) + sum(n * unit for n, unit in zip(parts, units, strict=False))

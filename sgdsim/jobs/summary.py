@@ -1,0 +1,86 @@
+"""The result of a job, from those of its cells."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sgdsim import folders
+from sgdsim.errors import InputError
+from sgdsim.jobs import keys
+from sgdsim.jobs.folder import Folder
+from sgdsim.jobs.job import Cell, Job
+from sgdsim.results import Result, load, stacking
+
+
+def of_cells(job: Job, results: Iterable[tuple[Cell, Result | None]]) -> Result | None:
+    """The one result, or a grid of their estimates. Only one cell's chains are held at a time."""
+    if not job.grid:
+        return next(iter(results))[1]
+    labels = {key: _coordinate(values) for key, values in job.grid.items()}
+    stack = stacking.Stack(labels)
+    seconds = 0.0
+    attempts: list[tuple[str, Any]] = []
+    for cell, result in results:
+        if result is not None:
+            stack.add(cell.number - 1, result)
+            seconds += result.settings["job"]["seconds"]
+            used = [
+                (each["devices"], each["versions"]) for each in result.settings["job"]["attempts"]
+            ]
+            attempts += [pair for pair in used if pair not in attempts]
+    if not attempts:
+        return None
+    settings = {
+        "seed": job.settings.get("seed"),
+        "versions": attempts[-1][1],
+        "job": {
+            "command": job.command,
+            "settings": job.settings,
+            "grid": job.grid,
+            "files": job.files,
+            "seconds": round(seconds, 3),
+            "devices": list(dict.fromkeys(devices for devices, _ in attempts)),
+        },
+    }
+    return stack.result(job.command, settings)
+
+
+def so_far(folder: Folder) -> Result:
+    """The result in a job's folder, or before the end that of the cells that have finished."""
+    record = folder.record()
+    if record is None or (folder.result.exists() and (record.finished or not record.job.grid)):
+        return load(folder.path)
+    job = record.job
+    places = [folder, *(shard for shard in folder.shards() if shard.holds(job))]
+
+    def finished(cell: Cell) -> Result | None:
+        found = (place.finished(job, cell) for place in places)
+        return next((result for result in found if result is not None), None)
+
+    result = of_cells(job, ((cell, finished(cell)) for cell in job.cells))
+    if result is None:
+        remedy = "Merge its shards" if record.shard or folder.shards() else "Run the job to its end"
+        raise InputError(f"{folder.path} has no result yet. {remedy} first.")
+    return result
+
+
+def save(result: Result, folder: Folder, netcdf: bool) -> None:
+    """Write the result as CSV and JSON, and if asked as netCDF."""
+    if netcdf:
+        result.save(folder.result)
+    result.to_csv(folder.result.with_suffix(".csv"))
+    with (
+        folders.replacing(folder.result.with_suffix(".json")) as partial,
+        partial.open("w") as file,
+    ):
+        json.dump(result.to_dict(), file, allow_nan=False)
+
+
+def _coordinate(values: list[Any]) -> Any:
+    labels = [keys.label(value) for value in values]
+    array = np.array(labels)
+    # A seed may be too long for any integer of NumPy's.
+    exact = array.dtype.kind in "iuf" and array.tolist() == labels
+    return array if exact else np.array([str(label) for label in labels])

@@ -1,0 +1,40 @@
+"""A result as CSV, with a row for each number."""
+
+import csv
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, TextIO
+
+import numpy as np
+
+from sgdsim.results.estimates import Estimate
+from sgdsim.results.storage import Labelled
+
+_PARTS = ("value", "stderr", "low", "high", "exact", "asymptotic")
+
+
+def write(estimates: Mapping[str, Estimate], arrays: Mapping[str, Labelled], file: TextIO) -> None:
+    """Numbers keep all their digits, and a missing one is empty."""
+    dims = list(dict.fromkeys(dim for estimate in estimates.values() for dim in estimate.dims))
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(field, ["estimate", *dims, *_PARTS]))
+    for name, e in estimates.items():
+        shape = np.shape(e.value)
+        labels = {
+            dim: arrays[dim].values.tolist() if dim in arrays else range(size)
+            for dim, size in zip(e.dims, shape, strict=True)
+        }
+        parts = e.value, e.stderr, *e.interval, e.exact, e.asymptotic
+        for at in np.ndindex(shape):
+            place = {dim: labels[dim][i] for dim, i in zip(e.dims, at, strict=True)}
+            numbers = (None if part is None else float(np.asarray(part)[at]) for part in parts)
+            writer.writerow(map(field, [name, *map(place.get, dims), *numbers]))
+
+
+def field(value: Any) -> Any:
+    """One cell of a CSV file."""
+    if isinstance(value, str):
+        # A spreadsheet would run such text as a formula, even within quotes.
+        return f"'{value}" if re.match(r"[=+\-@\t\r](?![\d.]+$)", value) else value
+    return None if isinstance(value, float) and math.isnan(value) else value

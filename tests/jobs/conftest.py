@@ -1,0 +1,79 @@
+import json
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sgdsim.engine import plan, stepper, stopping
+
+SMALL = Path(__file__).parent / "format_1"
+
+
+@pytest.fixture
+def job(tmp_path):
+    """Write a job file: the small one of a command, with these keys changed."""
+
+    def job(command="stationary", grid=None, **changes):
+        keys = tomllib.loads((SMALL / f"{command}.toml").read_text()) | changes
+        lines = [f"{k} = {json.dumps(v)}" for k, v in keys.items() if k not in (grid or ())]
+        lines += ["[grid]", *(f"{k} = {json.dumps(v)}" for k, v in grid.items())] if grid else []
+        (tmp_path / "job.toml").write_text("\n".join(lines))
+        return tmp_path / "job.toml"
+
+    return job
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+class Work:
+    """Counts the steps of all chains, and asks for a stop once there have been ``limit``."""
+
+    steps, limit = 0, np.inf
+
+    def during(self, function, *arguments, **options):
+        self.steps = 0
+        return function(*arguments, **options), self.steps
+
+    def stop(self, after, function, *arguments, **options):
+        self.steps, self.limit = 0, after
+        with pytest.raises(stopping.Stopped):
+            function(*arguments, **options)
+        self.limit = np.inf
+        return self.steps
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """One core, on tiles of four chains and in chunks of a block, so that runs share kernels."""
+    work, advance = Work(), stepper.Stepper.advance
+
+    def counted(self, piece, stops):
+        later, readings = advance(self, piece, stops)
+        work.steps += len(piece.chains) * (later.step - piece.step)
+        if work.steps >= work.limit:
+            stopping.request()
+        return later, readings
+
+    monkeypatch.setattr(stepper.Stepper, "advance", counted)
+    monkeypatch.setattr(stepper, "_FIRST_CHUNK_VALUES", 0)
+    monkeypatch.setattr(stepper, "_CHUNK_SECONDS", 0)
+    monkeypatch.setattr(plan, "cores", lambda: 1)
+    monkeypatch.setattr(plan, "plan_for", lambda _, n, __: plan.Plan(4 if n < 512 else n, 32, True))
+    return work
+
+
+@pytest.fixture
+def same():
+    """Assert that two results have the same numbers: bit for bit, or else up to rounding."""
+
+    def same(found, wanted, rounding=0.0):
+        found, wanted = found.to_xarray(), wanted.to_xarray()
+        assert set(found) == set(wanted)
+        for name, values in wanted.items():
+            np.testing.assert_allclose(found[name], values, rounding, rounding, err_msg=name)
+
+    return same
