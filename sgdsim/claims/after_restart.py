@@ -34,12 +34,12 @@ def restarted(
 @claim(
     "exact",
     note="The talk expects a positive mean during any transient. After a restart that takes "
-    "r < 1/2: with the usual halving, the mean is never positive.",
+    "`r < 1/2`: with the usual halving, the mean is never positive.",
 )
 def restart_mean(trial: Trial) -> Evidence:
-    """After the step size is multiplied by r, the mean S_n of n products has the expectation of
-    the new stationary law plus a positive transient that fades as 1/n. At n = 1 it has the sign
-    of 1 - 2r.
+    """After the step size is multiplied by `r`, the mean `S_n` of `n` products has the expectation
+    of the new stationary law plus a positive transient that fades as `1/n`. At `n = 1` it has the
+    sign of `1 - 2r`.
     """
     settled = theory.pflug_mean(*STANDARD.pair, STEP_SIZE)
     for steps in (1, 20, 100):
@@ -59,10 +59,10 @@ def restart_mean(trial: Trial) -> Evidence:
     yield f"The new step size is {STEP_SIZE}."
 
 
-@claim("limit", note="The talk's remainder o(gamma) is O(gamma^2), uniformly in n.")
+@claim("limit", note="The talk's remainder `o(gamma)` is `O(gamma^2)`, uniformly in `n`.")
 def restart_expansion(trial: Trial) -> Evidence:
-    """After a restart from step size gamma to r gamma, E S_n is
-    (1/r - 1) Tr[(I - (I - r gamma H)^2n) C] / 4n - r gamma Tr HC / 2, up to O(gamma^2).
+    """After a restart from step size `gamma` to `r gamma`, `E S_n` is
+    `(1/r - 1) Tr[(I - (I - r gamma H)^(2n)) C] / (4n) - r gamma Tr HC / 2`, up to `O(gamma^2)`.
     """
     step_sizes, errors, naive = (0.1, 0.01, 0.001), [], []
     for old in step_sizes:
@@ -89,8 +89,8 @@ def _log_spaced(last: float) -> list[int]:
 
 @claim("exact")
 def restart_variance(trial: Trial) -> Evidence:
-    """For Gaussian noise, Var S_n after a restart is a finite sum over the covariances of the
-    products. It is near Tr C^2 / n, which ignores their correlation and the wider start.
+    """For Gaussian noise, `Var S_n` after a restart is a finite sum over the covariances of the
+    products. It is near `Tr C^2 / n`, which ignores their correlation and the wider start.
     """
     steps = 20
     variance = restarted(trial, steps)["statistic_variance"]
@@ -101,8 +101,8 @@ def restart_variance(trial: Trial) -> Evidence:
 
 @claim("exact")
 def sign_probability(trial: Trial) -> Evidence:
-    """For Gaussian noise, S_n is a quadratic form in normal variables, and inverting its
-    characteristic function gives P(S_n <= 0), the chance that Pflug's test fires.
+    """For Gaussian noise, `S_n` is a quadratic form in normal variables, and inverting its
+    characteristic function gives `P(S_n <= 0)`, the chance that Pflug's test fires.
     """
     for steps in (1, 100):
         fires = restarted(trial, steps)["prob_nonpositive"]

@@ -25,8 +25,8 @@ _FACTOR = 0.5
 @claim("limit")
 def pflug_cuts_too_often(trial: Trial) -> Evidence:
     """For a small step size, Pflug's running sum is a random walk with no drift, and the rule cuts
-    the first time that it is negative after the burn-in n_b. So a chain is still uncut at step n
-    with probability arcsin(sqrt(n_b / n)) / pi, however far it is from having mixed.
+    the first time that it is negative after the burn-in `n_b`. So a chain is still uncut at step
+    `n` with probability `arcsin(sqrt(n_b / n)) / pi`, however far it is from having mixed.
     """
     problem, step_size, burn_in, stops = Quadratic(*STANDARD.pair), 1e-5, 100, (400, 1600)
     rule = Optax(_pflug, {"step_size": step_size, "burn_in": burn_in})
@@ -48,8 +48,8 @@ def pflug_cuts_too_often(trial: Trial) -> Evidence:
 
 @claim("rate")
 def distance_tracks_oracle(trial: Trial) -> Evidence:
-    """After N steps the distance rule has a step size within a factor ten of the oracle's scale
-    1 / (mu N), in geometric mean. Pflug's rule collapses far below it, and so does the distance
+    """After `N` steps the distance rule has a step size within a factor ten of the oracle's scale
+    `1 / (mu N)`, in geometric mean. Pflug's rule collapses far below it, and so does the distance
     rule if its clock restarts at each cut.
     """
     curvatures, steps = 1 / np.arange(1, 21), 100_000

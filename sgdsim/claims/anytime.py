@@ -25,13 +25,13 @@ _FAMILIES = {
 
 @claim(
     "limit",
-    note="The talk calls this optimal at any time. It is so only as N grows, and slowly for alpha "
-    "near 1.",
+    note="The talk calls this optimal at any time. It is so only as `N` grows, and slowly for "
+    "`alpha` near 1.",
 )
 def averaging_is_optimal(trial: Trial) -> Evidence:
-    """With steps that fall as t^-alpha, for alpha in [1/2, 1), the average of the iterates tends to
-    the minimax risk without knowing the horizon. With a constant step it has the same rate 1/N,
-    though its bias falls only as N^-2.
+    """With steps that fall as `t^-alpha`, for `alpha` in `[1/2, 1)`, the average of the iterates
+    tends to the minimax risk without knowing the horizon. With a constant step it has the same rate
+    `1/N`, though its bias falls only as `N^-2`.
     """
     kappa, records = 16, [_STEPS // 16, _STEPS]
     options = {"averages": "polyak", "records": records}
@@ -96,12 +96,12 @@ def best_of_families(trial: Trial) -> dict[str, Floats]:
 
 @claim(
     "bound",
-    note="The talk files this under step decay, with the bound C kappa / log kappa. It holds for "
+    note="The talk files this under step decay, with the bound `C kappa / log kappa`. It holds for "
     "every schedule, and on this problem without the logarithm.",
 )
 def anytime_lower_bound(trial: Trial) -> Evidence:
-    """Under any schedule with steps of at most 1 / (2 R^2), the last iterate's risk is infinitely
-    often about (kappa - 1) / 8 times the minimax risk, or more. Step decay escapes only at the
+    """Under any schedule with steps of at most `1 / (2 R^2)`, the last iterate's risk is infinitely
+    often about `(kappa - 1) / 8` times the minimax risk, or more. Step decay escapes only at the
     horizon for which it was made.
     """
     floors = (_KAPPAS - 1) / 8

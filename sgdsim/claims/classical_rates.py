@@ -13,12 +13,13 @@ from sgdsim.claims.uniformly_convex import on_power
 
 @claim(
     "rate",
-    note="The talk says that a slight error in mu can make SGD arbitrarily slow. The rate is lost "
-    "only if mu is overestimated by a factor of 2 or more.",
+    note="The talk says that a slight error in `mu` can make SGD arbitrarily slow. The rate is "
+    "lost only if `mu` is overestimated by a factor of 2 or more.",
 )
 def inverse_time_rate(trial: Trial) -> Evidence:
-    """With gamma_n = c / (mu n), E |theta_n - theta*|^2 falls as n^-min(1, 2c), with a further
-    log n at c = 1/2. For c = 1 on a scalar quadratic it is exactly sigma^2 / (mu^2 n).
+    """With `gamma_n = c / (mu n)`, `E |theta_n - theta*|^2` falls as `n^(-min(1, 2c))`, with a
+    further `log n` at `c = 1/2`. For `c = 1` on a scalar quadratic it is exactly
+    `sigma^2 / (mu^2 n)`.
     """
     steps = (10**5, 10**6)
     for scale in (0.1, 0.25, 1, 2):
@@ -47,9 +48,9 @@ def _slopes_without_noise(source: float, dim: int, steps: tuple[int, int]) -> tu
 
 @claim("rate")
 def source_condition(trial: Trial) -> Evidence:
-    """Without noise, take eigenvalues i^-a and an initial risk of i^-b in direction i. The last
-    iterate's risk falls as n^(-(b - 1)/a). The average's does too, but never faster than n^-2,
-    even in finite dimension, where the last iterate converges geometrically.
+    """Without noise, take eigenvalues `i^-a` and an initial risk of `i^-b` in direction `i`. The
+    last iterate's risk falls as `n^(-(b - 1)/a)`. The average's does too, but never faster than
+    `n^-2`, even in finite dimension, where the last iterate converges geometrically.
     """
     steps, dim = (10**3, 10**4), 200_000
     for source in (2, 7):

@@ -98,11 +98,11 @@ def _decades(matrices: Matrices) -> range:
     return range(first, first + 3)
 
 
-@claim("limit", note="For alpha = 0 it needs A >= 1, so that n is not zero.", sizing=_decades)
+@claim("limit", note="For `alpha = 0` it needs `A >= 1`, so that `n` is not zero.", sizing=_decades)
 def coin_toss(trial: Trial) -> Evidence:
-    """After a restart to step size gamma, with symmetric noise and n = A / gamma^alpha steps,
-    P(S_n <= 0) tends to 1/2 as gamma -> 0 for every alpha < 2. At alpha = 2 it tends to
-    Phi(sqrt(A) Tr HC / (2 sqrt(Tr C^2))), and beyond that to 1.
+    """After a restart to step size `gamma`, with symmetric noise and `n = A / gamma^alpha` steps,
+    `P(S_n <= 0)` tends to `1/2` as `gamma -> 0` for every `alpha < 2`. At `alpha = 2` it tends to
+    `Phi(sqrt(A) Tr HC / (2 sqrt(Tr C^2)))`, and beyond that to 1.
     """
     matrices, decades = trial.matrices, _decades(trial.matrices)
     problem, unit, solved = Quadratic(*matrices.pair), _unit(matrices), True
@@ -143,8 +143,8 @@ def coin_toss(trial: Trial) -> Evidence:
 
 @claim("limit")
 def coin_toss_rate(trial: Trial) -> Evidence:
-    """With n = 1 / gamma^alpha and alpha < 2, the gap between P(S_n <= 0) and 1/2 closes as
-    gamma^(1 - alpha/2), so very slowly near alpha = 2. At alpha = 2 it stays open.
+    """With `n = 1 / gamma^alpha` and `alpha < 2`, the gap between `P(S_n <= 0)` and `1/2` closes as
+    `gamma^(1 - alpha/2)`, so very slowly near `alpha = 2`. At `alpha = 2` it stays open.
     """
     for exponent in (0, 0.5, 1, 1.5):
         cells = [_Cell(STANDARD, exponent, decade) for decade in (3, 4)]

@@ -4,15 +4,19 @@ It has d = 2, R = sigma = 1 and an initial risk of 1. Its minimax risk after N s
 N times the risk is the ratio to it.
 """
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import jax
 import numpy as np
 
+from sgdsim import schedules
 from sgdsim.checks import Floats
 from sgdsim.problems import LeastSquares
+from sgdsim.results import Tuning
 from sgdsim.studies.exact import exact_risk
+from sgdsim.studies.tuning import tune
 from sgdsim.theory import Recursion
 
 KAPPAS = (16, 32, 64, 128, 256)
@@ -21,6 +25,13 @@ SETTING = (
     "One-hot features in two dimensions, with R = sigma = 1 and H = diag(1 - 1/kappa, 1/kappa). "
     "A ratio to minimax is the risk over d sigma^2 / (2N)."
 )
+
+GRID: dict[str, Any] = {
+    "first": 0.5 ** np.arange(11),
+    "offset": [0, *2.0 ** np.arange(17)],
+    "power": [0.5, 0.75, 1],
+}
+"""The arguments of `polynomial` that `best_polynomial` tries."""
 
 
 def conditioned(
@@ -31,6 +42,18 @@ def conditioned(
     # Labels are off by exactly sigma, which meets the assumption of bounded noise.
     problem = LeastSquares(curvatures, features="one_hot", noise="rademacher")
     return problem, np.sqrt(2 * np.array(shares) / curvatures)
+
+
+def polynomial(first: float, offset: float, power: float) -> schedules.Schedule:
+    """Polynomial decay, by its first step size."""
+    return schedules.polynomial(first * (offset + 1), offset, power)
+
+
+@functools.cache
+def best_polynomial(kappa: int, steps: int, shares: tuple[float, float] = (0.5, 0.5)) -> Tuning:
+    """The exact final risk of every schedule of `GRID`."""
+    problem, start = conditioned(kappa, shares)
+    return tune(problem, polynomial, steps=steps, start=start, **GRID)
 
 
 def side_by_side(instances: Iterable[tuple[LeastSquares, Floats]]) -> Recursion:

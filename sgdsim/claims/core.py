@@ -18,6 +18,7 @@ from sgdsim.claims.matrices import STANDARD, Matrices, matrices_of
 from sgdsim.claims.rows import Row
 from sgdsim.claims.verdict import Verdict
 from sgdsim.errors import InputError
+from sgdsim.report import notation
 
 T = TypeVar("T")
 
@@ -66,6 +67,8 @@ class Claim:
     """A slip in the talk that the statement corrects."""
     check: Check = dataclasses.field(repr=False)
     sizing: Callable[[Matrices], object] | None = dataclasses.field(repr=False)
+    marked: tuple[str, str | None] | None = dataclasses.field(default=None, repr=False)
+    """The statement and the note in `notation`, for the report to typeset."""
 
     @property
     def takes_matrices(self) -> bool:
@@ -82,6 +85,8 @@ def claim(
 ) -> Callable[[Check], Check]:
     """Add a claim. The function's name is its name, and the docstring its statement.
 
+    The report typesets what the statement and the note have between backticks.
+
     Args:
         kind: What it checks: an "exact" value, a "limit", a "rate" or a "bound".
         note: A slip in the talk that the statement corrects.
@@ -95,7 +100,8 @@ def claim(
         if name in CLAIMS:
             raise InputError(f"There is already a claim named {name!r}. Rename the function.")
         statement = " ".join((inspect.getdoc(check) or name).split())
-        CLAIMS[name] = Claim(name, statement, kind, note, check, sizing)
+        plain, slip = notation.plain(statement), note and notation.plain(note)
+        CLAIMS[name] = Claim(name, plain, kind, slip, check, sizing, (statement, note))
         return check
 
     return add
@@ -112,7 +118,7 @@ def run(
     """`verify`, giving each verdict as it is reached. The call itself checks the arguments."""
     seed = checks.count("seed", seed, at_least=0)
     own = hessian is not None or noise_cov is not None
-    chosen = _chosen(names, own)
+    chosen = choose(names, own)
     matrices = matrices_of(hessian, noise_cov) if own else STANDARD
     for entry in chosen:
         if entry.sizing:
@@ -149,7 +155,8 @@ def verify(
     return list(run(names, seed=seed, hessian=hessian, noise_cov=noise_cov, progress=progress))
 
 
-def _chosen(names: str | Iterable[str], own_matrices: bool) -> list[Claim]:
+def choose(names: str | Iterable[str], own_matrices: bool) -> list[Claim]:
+    """The claims with these names; by default all that can run."""
     given = [names] if isinstance(names, str) or not np.iterable(names) else names
     asked = dict.fromkeys(checks.choice("claim", name, CLAIMS) for name in given)
     able = [name for name, entry in CLAIMS.items() if entry.takes_matrices or not own_matrices]

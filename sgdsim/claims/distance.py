@@ -14,11 +14,11 @@ from sgdsim.problems import Quadratic
 @claim(
     "exact",
     note="The talk's cross term is for a fixed start. For a random one it is "
-    "-2 Tr[(I - gamma H)^n M].",
+    "`-2 Tr[(I - gamma H)^n M]`.",
 )
 def distance_mean(trial: Trial) -> Evidence:
-    """With M the second moment of theta_0 - theta*, Sigma the stationary covariance and
-    A = I - gamma H, E |theta_n - theta_0|^2 is Tr[(I - A^n)^2 M] + Tr[(I - A^2n) Sigma].
+    """With `M` the second moment of `theta_0 - theta*`, `Sigma` the stationary covariance and
+    `A = I - gamma H`, `E |theta_n - theta_0|^2` is `Tr[(I - A^n)^2 M] + Tr[(I - A^(2n)) Sigma]`.
     """
     steps = 20
     moved = restarted(trial, steps)["distance"]
@@ -30,8 +30,8 @@ def distance_mean(trial: Trial) -> Evidence:
 
 @claim("rate")
 def distance_slopes(trial: Trial) -> Evidence:
-    """For a small step size, the squared distance from the start grows as n^2 from a distant
-    point and as n after a restart, and stops growing once the chain has mixed.
+    """For a small step size, the squared distance from the start grows as `n^2` from a distant
+    point and as `n` after a restart, and stops growing once the chain has mixed.
     """
     step_size, early, late = 1e-4, (8, 16), (2**18, 2**19)
     problem, rows = Quadratic(*STANDARD.pair), np.tile([30.0, -20.0], (STANDARD_CHAINS, 1))

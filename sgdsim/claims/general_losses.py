@@ -19,7 +19,7 @@ _RIDGE = 0.1
 # Each row is a feature vector times its label.
 _LINE = np.array([[2.0], [1.0], [0.5], [-1.0]])
 _PLANE = np.array([[2, 0.5], [1, -1], [0.5, 1.5], [-1, 0.5], [1.5, 1], [-0.5, -1]])
-_NOT_SHARP = "The talk's remainder O(gamma^(3/2)) is true but not sharp: its order is 2."
+_NOT_SHARP = "The talk's remainder `O(gamma^(3/2))` is true but not sharp: its order is 2."
 
 
 def _logistic(rows: Floats) -> FiniteSum:
@@ -34,7 +34,7 @@ def _line_expansion() -> Asymptotics:
 @claim("exact")
 def pflug_estimators(trial: Trial) -> Evidence:
     """Six estimators of Pflug's stationary mean are unbiased. All but the raw product are precise
-    enough, on the same chains, to tell the exact mean from its first order in gamma.
+    enough, on the same chains, to tell the exact mean from its first order in `gamma`.
     """
     step_size = 0.1
     statistics = six_estimators(step_size, STANDARD.hessian, STANDARD.trace)
@@ -57,8 +57,8 @@ def pflug_estimators(trial: Trial) -> Evidence:
 
 @claim("exact")
 def logistic_pflug_mean(trial: Trial) -> Evidence:
-    """For any strictly convex f, Pflug's stationary mean is minus the Bregman divergence of one
-    step over gamma, and so negative. For logistic regression in one dimension, its value solves a
+    """For any strictly convex `f`, Pflug's stationary mean is minus the Bregman divergence of one
+    step over `gamma`, and so negative. For logistic regression in one dimension, its value solves a
     Poisson equation.
     """
     step_size, problem = 0.4, _logistic(_LINE)
@@ -73,8 +73,8 @@ def logistic_pflug_mean(trial: Trial) -> Evidence:
 
 @claim("rate", note=_NOT_SHARP)
 def pflug_expansion(trial: Trial) -> Evidence:
-    """For a smooth, strongly convex f, Pflug's stationary mean is c1 gamma + c2 gamma^2 +
-    O(gamma^3), where c1 = -Tr[f''(theta*) C(theta*)] / 2.
+    """For a smooth, strongly convex `f`, Pflug's stationary mean is
+    `c1 gamma + c2 gamma^2 + O(gamma^3)`, where `c1 = -Tr[f''(theta*) C(theta*)] / 2`.
     """
     sizes, found = 0.4 / 2.0 ** np.arange(6), _line_expansion()
     means = np.array([theory.logistic_pflug_mean(_LINE, _RIDGE, size) for size in sizes])
@@ -97,7 +97,7 @@ def pflug_expansion(trial: Trial) -> Evidence:
 @claim("rate", note=_NOT_SHARP)
 def pflug_remainder(trial: Trial) -> Evidence:
     """On logistic regression in two dimensions, the simulated stationary mean of Pflug's statistic
-    differs from -gamma Tr[f''(theta*) C(theta*)] / 2 by a term of order gamma^2.
+    differs from `-gamma Tr[f''(theta*) C(theta*)] / 2` by a term of order `gamma^2`.
     """
     problem, sizes = _logistic(_PLANE), (0.4, 0.2, 0.1)
     misfits = special.expit(-_PLANE @ problem.optimum)

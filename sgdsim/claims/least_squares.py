@@ -28,7 +28,7 @@ def _designs(batch_size: int = 1) -> dict[str, LeastSquares]:
 
 @claim("exact")
 def least_squares_risk(trial: Trial) -> Evidence:
-    """On least squares with Gaussian or one-hot features, a recursion on d numbers gives the risk
+    """On least squares with Gaussian or one-hot features, a recursion on `d` numbers gives the risk
     of the last and of the averaged iterate, for any schedule and batch size.
     """
     steps, batch_size = 256, 2
@@ -68,7 +68,7 @@ def least_squares_stationary(trial: Trial) -> Evidence:
 @claim("exact")
 def least_squares_stability(trial: Trial) -> Evidence:
     """The risk of least squares settles below a largest step size, and grows without bound above
-    it. That step size is smaller than gradient descent's 2/L.
+    it. That step size is smaller than gradient descent's `2/L`.
     """
     for name, problem in _designs().items():
         norms = problem.feature_norms
@@ -88,12 +88,12 @@ def least_squares_stability(trial: Trial) -> Evidence:
 
 @claim(
     "exact",
-    note="The talk's lower bound d sigma^2 / N lacks the 1/2 of its own loss. It is also "
+    note="The talk's lower bound `d sigma^2 / N` lacks the `1/2` of its own loss. It is also "
     "asymptotic, in expectation, and a worst case over optima.",
 )
 def minimax_risk(trial: Trial) -> Evidence:
-    """Ordinary least squares on N Gaussian rows has the excess risk d sigma^2 / (2 (N - d - 1)),
-    which tends to the minimax risk d sigma^2 / (2N).
+    """Ordinary least squares on `N` Gaussian rows has the excess risk
+    `d sigma^2 / (2 (N - d - 1))`, which tends to the minimax risk `d sigma^2 / (2N)`.
     """
     fits, samples, dim = 20_000, 50, 5
     generator = np.random.default_rng(trial.seed())

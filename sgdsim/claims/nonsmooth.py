@@ -75,8 +75,9 @@ def _gradient_bound(curvature: float) -> float:
 
 @claim("bound", note=_SWAPPED)
 def last_iterate_bounds(trial: Trial) -> Evidence:
-    """With bounded gradients, the last iterate's excess risk is O(log n / (mu n)) for a strongly
-    convex f and steps 1 / (mu n), and O(log n / sqrt(n)) for a convex f and steps 1 / sqrt(n).
+    """With bounded gradients, the last iterate's excess risk is `O(log n / (mu n))` for a strongly
+    convex `f` and steps `1 / (mu n)`, and `O(log n / sqrt(n))` for a convex `f` and steps
+    `1 / sqrt(n)`.
     """
     strong = theory.last_iterate_bound_strongly_convex(
         _HORIZONS, gradient_bound=_gradient_bound(1), strong_convexity=1
@@ -121,8 +122,8 @@ def _descend_staircase(steps: int) -> float:
 
 @claim("bound")
 def last_iterate_logarithm(trial: Trial) -> Evidence:
-    """The last iterate's factor log n is real: on a strongly convex function in dimension n, after
-    n subgradient steps of size 1/k, the excess risk is at least log n / (4n).
+    """The last iterate's factor `log n` is real: on a strongly convex function in dimension `n`,
+    after `n` subgradient steps of size `1/k`, the excess risk is at least `log n / (4n)`.
     """
     horizons = (16, 256, 4096)
     scaled = [n * _descend_staircase(n) for n in horizons]
@@ -135,8 +136,8 @@ def last_iterate_logarithm(trial: Trial) -> Evidence:
 
 @claim("rate", note=_SWAPPED)
 def average_logarithm(trial: Trial) -> Evidence:
-    """With bounded gradients, the uniform average has the rate 1 / sqrt(n) on a convex f, but only
-    log n / (mu n) on a strongly convex one. Averaging the last half removes the logarithm.
+    """With bounded gradients, the uniform average has the rate `1 / sqrt(n)` on a convex `f`, but
+    only `log n / (mu n)` on a strongly convex one. Averaging the last half removes the logarithm.
     """
     convex = _risks(trial, 0.0, 0, power=0.5, chains=CHAINS)["polyak"]
     yield strict(equal("x: slope of the average", slope(_HORIZONS, convex), -0.5, within=0.05))

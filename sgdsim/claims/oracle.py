@@ -36,11 +36,12 @@ def _distances(step_sizes: Floats, lengths: Floats) -> Floats:
 
 @claim(
     "bound",
-    note="The talk's oracle drops both factors (1 - gamma L), and without them the bound is false.",
+    note="The talk's oracle drops both factors `(1 - gamma L)`, and without them the bound is "
+    "false.",
 )
 def needell_bound(trial: Trial) -> Evidence:
-    """For gamma < 1/L and c = 1 - gamma L, E |theta_n - theta*|^2 is at most
-    (1 - 2 gamma mu c)^n |theta_0 - theta*|^2 + gamma sigma^2 / (mu c).
+    """For `gamma < 1/L` and `c = 1 - gamma L`, `E |theta_n - theta*|^2` is at most
+    `(1 - 2 gamma mu c)^n |theta_0 - theta*|^2 + gamma sigma^2 / (mu c)`.
     """
     generator, problems = np.random.default_rng(trial.seed()), 300
     steps, ratios = np.arange(1, 201), []
@@ -64,13 +65,13 @@ def needell_bound(trial: Trial) -> Evidence:
 
 @claim(
     "bound",
-    note="The talk has a stray mu in the logarithm, which makes its bound depend on the units. "
-    "It also needs p > 0 and 0 < r < 1, and its constant can be halved.",
+    note="The talk has a stray `mu` in the logarithm, which makes its bound depend on the units. "
+    "It also needs `p > 0` and `0 < r < 1`, and its constant can be halved.",
 )
 def oracle_bound(trial: Trial) -> Evidence:
-    """An oracle multiplies the step size by r whenever the bias in Needell's bound falls to p
-    times the variance. After n steps, at a restart, E |theta - theta*|^2 is within a bound that
-    tends to K sigma^2 / (mu^2 n), with K = (1 + p) log((1 + 1/p) / r) / (2 (1 - r)).
+    """An oracle multiplies the step size by `r` whenever the bias in Needell's bound falls to `p`
+    times the variance. After `n` steps, at a restart, `E |theta - theta*|^2` is within a bound that
+    tends to `K sigma^2 / (mu^2 n)`, with `K = (1 + p) log((1 + 1/p) / r) / (2 (1 - r))`.
     """
     known = _constants(*STANDARD.pair, _START)
     unit = known["noise_variance"] / known["strong_convexity"] ** 2
@@ -98,9 +99,9 @@ def oracle_bound(trial: Trial) -> Evidence:
 
 @claim("rate")
 def oracle_rate(trial: Trial) -> Evidence:
-    """The oracle's phases last about 1 / gamma steps, so its step size imitates 1 / (mu n), and
-    E |theta_n - theta*|^2 falls as 1/n. Waiting 1 / gamma^2 steps, as a reliable sign of Pflug's
-    statistic needs, loses that rate.
+    """The oracle's phases last about `1 / gamma` steps, so its step size imitates `1 / (mu n)`, and
+    `E |theta_n - theta*|^2` falls as `1/n`. Waiting `1 / gamma^2` steps, as a reliable sign of
+    Pflug's statistic needs, loses that rate.
     """
     phases = theory.oracle_phases(_INITIAL, _PHASES, **_constants(*STANDARD.pair, _START))
     sizes, late = phases.step_sizes, slice(-10, None)

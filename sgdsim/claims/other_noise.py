@@ -29,8 +29,8 @@ def _normal_rows(trial: Trial, variance: float, chains: int, dim: int) -> Floats
 
 @claim("exact")
 def skewed_noise(trial: Trial) -> Evidence:
-    """The coin toss needs symmetric noise if n stays fixed. With centred exponential noise in one
-    dimension, P(S_1 <= 0) tends to 2 (1 - 1/e) / e as gamma -> 0, and not to 1/2.
+    """The coin toss needs symmetric noise if `n` stays fixed. With centred exponential noise in one
+    dimension, `P(S_1 <= 0)` tends to `2 (1 - 1/e) / e` as `gamma -> 0`, and not to `1/2`.
     """
     step_size = 1e-4
     variance = theory.stationary_covariance(1.0, 1.0, step_size).item()
@@ -44,8 +44,8 @@ def skewed_noise(trial: Trial) -> Evidence:
 
 @claim("exact")
 def batches_do_not_help(trial: Trial) -> Evidence:
-    """A mini-batch divides the mean and the standard deviation of S_n by the same number. So with
-    Gaussian noise, P(S_n <= 0) after a restart is the same for every batch size.
+    """A mini-batch divides the mean and the standard deviation of `S_n` by the same number. So with
+    Gaussian noise, `P(S_n <= 0)` after a restart is the same for every batch size.
     """
     steps, batch_size = 100, 64
     single, longer = (
@@ -60,8 +60,8 @@ def batches_do_not_help(trial: Trial) -> Evidence:
 
 @claim("limit")
 def multiplicative_noise(trial: Trial) -> Evidence:
-    """On least squares without label noise, the mean and the spread of S_n shrink together, and
-    its sign is reliable after 1 / gamma steps: P(S_n <= 0) tends to 0. But SGD then converges
+    """On least squares without label noise, the mean and the spread of `S_n` shrink together, and
+    its sign is reliable after `1 / gamma` steps: `P(S_n <= 0)` tends to 0. But SGD then converges
     linearly, and there is no saturation to detect.
     """
     feature_cov, start, rare = np.array([1.0, 0.25]), np.array([1.0, -2.0]), 0.001

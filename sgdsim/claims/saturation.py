@@ -19,8 +19,8 @@ from sgdsim.studies.exact import exact_risk
 
 @claim("exact")
 def transient_phase(trial: Trial) -> Evidence:
-    """The risk is a bias plus a variance. The bias ends up shrinking by (1 - gamma mu)^2 a step, so
-    a larger step forgets the start sooner. While it dominates, Pflug's statistic has a positive
+    """The risk is a bias plus a variance. The bias ends up shrinking by `(1 - gamma mu)^2` a step,
+    so a larger step forgets the start sooner. While it dominates, Pflug's statistic has a positive
     mean.
     """
     problem, start, steps = Quadratic(*STANDARD.pair), np.array([3.0, -2.0]), 400
@@ -40,8 +40,8 @@ def transient_phase(trial: Trial) -> Evidence:
 
 @claim("rate")
 def stationary_scales(trial: Trial) -> Evidence:
-    """At stationarity the iterates lie about sqrt(gamma) from the optimum, while one step moves
-    them by about gamma. So they wander around the optimum, and do not bounce across it.
+    """At stationarity the iterates lie about `sqrt(gamma)` from the optimum, while one step moves
+    them by about `gamma`. So they wander around the optimum, and do not bounce across it.
     """
     sizes = (0.1, 0.01)
     draws = [settled(trial, size, chains=4 * CHAINS).final_iterates for size in sizes]

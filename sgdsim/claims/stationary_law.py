@@ -54,8 +54,8 @@ def _size_for_mean(matrices: Matrices) -> _Size:
 
 @claim("exact", sizing=_size_for_mean)
 def pflug_mean(trial: Trial) -> Evidence:
-    """On a quadratic with Hessian H and noise covariance C, at stationarity, the inner product of
-    two successive gradients has the negative mean -gamma Tr[HC (2I - gamma H)^-1].
+    """On a quadratic with Hessian `H` and noise covariance `C`, at stationarity, the inner product
+    of two successive gradients has the negative mean `-gamma Tr[HC (2I - gamma H)^-1]`.
     """
     matrices, size = trial.matrices, _size_for_mean(trial.matrices)
     exact = theory.pflug_mean(*matrices.pair, size.step_size)
@@ -113,8 +113,8 @@ def settled(
 
 @claim("exact")
 def stationary_covariance(trial: Trial) -> Evidence:
-    """In the eigenbasis of H, the stationary covariance of the iterates has the entries
-    gamma C_ij / (h_i + h_j - gamma h_i h_j), whether or not H and C commute.
+    """In the eigenbasis of `H`, the stationary covariance of the iterates has the entries
+    `gamma C_ij / (h_i + h_j - gamma h_i h_j)`, whether or not `H` and `C` commute.
     """
     hessian, noise_cov = STANDARD.pair
     exact = theory.stationary_covariance(hessian, noise_cov, _LARGE_STEP)
@@ -142,7 +142,7 @@ class _Effects(Statistic):
 @claim("limit")
 def two_effects(trial: Trial) -> Evidence:
     """Pflug's stationary mean is a positive effect, the pull towards the optimum that successive
-    gradients share, plus a negative one, the rebound from a step's noise. As gamma -> 0 the
+    gradients share, plus a negative one, the rebound from a step's noise. As `gamma -> 0` the
     negative effect is twice as large as the positive one.
     """
     step_sizes, ratios = (0.1, 0.01, 0.001), []
@@ -169,11 +169,11 @@ def two_effects(trial: Trial) -> Evidence:
     yield equal("order in gamma of (ratio - 2)", order, 1, within=0.05)
 
 
-@claim("exact", note="The talk gives the variance as C. It is Tr C^2 + O(gamma).")
+@claim("exact", note="The talk gives the variance as `C`. It is `Tr C^2 + O(gamma)`.")
 def pflug_variance(trial: Trial) -> Evidence:
-    """One product of successive gradients has the stationary variance Tr G0^2 + Tr G1^2, where Gk
-    is the gradients' autocovariance at lag k, plus a term in the kurtosis of the noise. Unlike
-    the mean it does not vanish with gamma, but tends to Tr C^2.
+    """One product of successive gradients has the stationary variance `Tr G0^2 + Tr G1^2`, where
+    `G_k` is the gradients' autocovariance at lag `k`, plus a term in the kurtosis of the noise.
+    Unlike the mean it does not vanish with `gamma`, but tends to `Tr C^2`.
     """
     limit = STANDARD.noise_norm**2
     gaussian, rademacher = (
@@ -189,8 +189,8 @@ def pflug_variance(trial: Trial) -> Evidence:
 
 @claim("exact")
 def momentum_sign(trial: Trial) -> Evidence:
-    """With heavy-ball momentum beta, Pflug's stationary mean is near
-    gamma Tr HC (2 beta - 1) / (2 (1 - beta)). It is positive for beta > 1/2, so the sign no
+    """With heavy-ball momentum `beta`, Pflug's stationary mean is near
+    `gamma Tr HC (2 beta - 1) / (2 (1 - beta))`. It is positive for `beta > 1/2`, so the sign no
     longer tells of convergence.
     """
     step_size = 0.1

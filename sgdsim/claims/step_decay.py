@@ -1,17 +1,18 @@
 """Claims on the last iterate of least squares at a known horizon, under two kinds of decay."""
 
-import functools
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
 from sgdsim import schedules, theory
 from sgdsim.claims.conditioned import (
+    GRID,
     KAPPAS,
     SETTING,
+    best_polynomial,
     conditioned,
+    polynomial,
     ratios,
     side_by_side,
     staged_risks,
@@ -19,25 +20,8 @@ from sgdsim.claims.conditioned import (
 from sgdsim.claims.core import Evidence, Trial, claim
 from sgdsim.claims.rows import at_most, equal, slope, strict, within_bound, wrong
 from sgdsim.claims.runs import CHAINS, final, sizes_of, under
-from sgdsim.results.exact import Tuning
-from sgdsim.studies.tuning import tune
 
 _STEPS = 2**16
-_GRID: dict[str, Any] = {
-    "first": 0.5 ** np.arange(11),
-    "offset": [0, *2.0 ** np.arange(17)],
-    "power": [0.5, 0.75, 1],
-}
-
-
-def _polynomial(first: float, offset: float, power: float) -> schedules.Schedule:
-    return schedules.polynomial(first * (offset + 1), offset, power)
-
-
-@functools.cache
-def _tuned(kappa: int, steps: int = _STEPS, shares: tuple[float, float] = (0.5, 0.5)) -> Tuning:
-    problem, start = conditioned(kappa, shares)
-    return tune(problem, _polynomial, steps=steps, start=start, **_GRID)
 
 
 def _step_decay_ratio(kappa: int, steps: int = _STEPS) -> float:
@@ -46,15 +30,15 @@ def _step_decay_ratio(kappa: int, steps: int = _STEPS) -> float:
 
 @claim(
     "rate",
-    note="The talk's lower bound kappa d sigma^2 / N needs a constant, about 1/8 here, a long "
+    note="The talk's lower bound `kappa d sigma^2 / N` needs a constant, about `1/8` here, a long "
     "horizon, and an initial error along the flat direction.",
 )
 def polynomial_decay(trial: Trial) -> Evidence:
-    """However a, b and alpha in [1/2, 1] are tuned, the last iterate's risk under the steps
-    a / (b + t^alpha) grows in proportion to the condition number kappa. Under step decay it is
+    """However `a`, `b` and `alpha` in `[1/2, 1]` are tuned, the last iterate's risk under the steps
+    `a / (b + t^alpha)` grows in proportion to the condition number `kappa`. Under step decay it is
     flat.
     """
-    tuned = [_STEPS * _tuned(kappa).risk for kappa in KAPPAS]
+    tuned = [_STEPS * best_polynomial(kappa, _STEPS).risk for kappa in KAPPAS]
     yield equal("best polynomial: slope in kappa", slope(KAPPAS, tuned), 1, within=0.1)
     floors = np.array(KAPPAS) / 5
     yield within_bound("kappa d sigma^2 / 10N over it", floors, tuned)
@@ -62,9 +46,9 @@ def polynomial_decay(trial: Trial) -> Evidence:
     flat = slope(KAPPAS, [_step_decay_ratio(kappa) for kappa in KAPPAS])
     yield equal("step decay: slope in kappa", flat, 0, within=0.1)
     yield wrong(equal("step decay grows too", flat, 1, within=0.1))
-    lucky = slope(KAPPAS, [_tuned(kappa, shares=(0.5, 0)).risk for kappa in KAPPAS])
+    lucky = slope(KAPPAS, [best_polynomial(kappa, _STEPS, (0.5, 0)).risk for kappa in KAPPAS])
     yield wrong(equal("with no error in the flat direction", lucky, 1, within=0.1))
-    cells = math.prod(map(len, _GRID.values()))
+    cells = math.prod(map(len, GRID.values()))
     yield (
         f"Exact risks at N = {_STEPS:,}, for kappa = {KAPPAS[0]} to {KAPPAS[-1]}, with the best of "
         f"{cells} schedules at each. {SETTING}"
@@ -82,7 +66,7 @@ def decay_simulated(trial: Trial) -> Evidence:
         for kappa in kappas:
             schedule = schedules.step_decay(1.0, steps)
             if order:
-                schedule = _polynomial(**_tuned(kappa, steps).best)
+                schedule = polynomial(**best_polynomial(kappa, steps).best)
             problem, start = conditioned(kappa)
             # The polynomial's exact slope, 0.96, is the nearer to an end of the tolerance.
             sizes, chains = sizes_of(schedule, problem, steps), (3 if order else 1) * CHAINS
@@ -102,13 +86,13 @@ def _bound(kappa: int, steps: int, initial_risk: float = 1.0) -> float:
 
 @claim(
     "bound",
-    note="The talk's log N stages are log2 N, rounded down. Its constants are informal: they hold "
-    "on this problem, and are not proved for every design.",
+    note="The talk's `log N` stages are `log2 N`, rounded down. Its constants are informal: they "
+    "hold on this problem, and are not proved for every design.",
 )
 def step_decay_bound(trial: Trial) -> Evidence:
-    """Starting at 1/R^2 and halving the step size in log2 N equal stages, the last iterate's risk
-    is at most exp(-N / (kappa log N)) times the initial risk, plus log N d sigma^2 / N. The
-    factor log N is attained.
+    """Starting at `1/R^2` and halving the step size in `log2 N` equal stages, the last iterate's
+    risk is at most `exp(-N / (kappa log N))` times the initial risk, plus `(log N) d sigma^2 / N`.
+    The factor `log N` is attained.
     """
     horizons, starts = 2 ** np.arange(4, 21), ((0.5, 0.5), (100, 0), (0, 100), (0, 0))
     cells = list(itertools.product([2**k for k in range(1, 13)], starts))
@@ -120,7 +104,8 @@ def step_decay_bound(trial: Trial) -> Evidence:
         bounds += [_bound(kappa, steps, sum(shares)) for kappa, shares in cells]
     yield within_bound(f"{len(found)} settings", found, bounds)
     for kappa in KAPPAS[-2:]:
-        constant, tuned = ratios(kappa, 1.0, _STEPS)["excess_risk"][-1], _STEPS * _tuned(kappa).risk
+        constant = ratios(kappa, 1.0, _STEPS)["excess_risk"][-1]
+        tuned = _STEPS * best_polynomial(kappa, _STEPS).risk
         for label, ratio in (("constant", constant), ("best polynomial", tuned)):
             yield wrong(at_most(f"{label}, kappa = {kappa}", ratio, _bound(kappa, _STEPS)))
     growth = (_step_decay_ratio(64, 2**20) - _step_decay_ratio(64, 2**18)) / math.log(4)

@@ -32,10 +32,10 @@ def on_power(
     return under(trial, problem, step_sizes, start=[start], precision="float32", **options)
 
 
-@claim("rate", note="The talk lets tau be 0 or 1. For rho > 2 it lies strictly between them.")
+@claim("rate", note="The talk lets `tau` be 0 or 1. For `rho > 2` it lies strictly between them.")
 def uniformly_convex_descent(trial: Trial) -> Evidence:
-    """On f = |theta|^rho / rho without noise, gradient descent has the rate n^(-1/tau), where
-    tau = 1 - 2/rho.
+    """On `f = |theta|^rho / rho` without noise, gradient descent has the rate `n^(-1/tau)`, where
+    `tau = 1 - 2/rho`.
     """
     step_size, steps, tau = 0.1, (10**4, 10**6), 1 - 2 / _EXPONENT
     theta, values = 1.0, []
@@ -49,10 +49,10 @@ def uniformly_convex_descent(trial: Trial) -> Evidence:
     yield wrong(equal("-1 / (1 + tau), as with noise", order, -1 / (1 + tau), within=0.02))
 
 
-@claim("bound", note="It needs n >= 2. The talk leaves C open; here it is the gradient flow's.")
+@claim("bound", note="It needs `n >= 2`. The talk leaves `C` open; here it is the gradient flow's.")
 def uniformly_convex_bound(trial: Trial) -> Evidence:
-    """On a uniformly convex f with E |g|^2 <= G^2, a constant step size has an excess risk of at
-    most C (gamma n)^(-1/tau) + G^2 gamma log n.
+    """On a uniformly convex `f` with `E |g|^2 <= G^2`, a constant step size has an excess risk of
+    at most `C (gamma n)^(-1/tau) + G^2 gamma log n`.
     """
     squared_gradient = _WALL ** (2 * _EXPONENT - 2) + 1
     records = list(range(2, 3001))
@@ -66,10 +66,10 @@ def uniformly_convex_bound(trial: Trial) -> Evidence:
     yield f"rho = {_EXPONENT}. {_SETTING}"
 
 
-@claim("rate", note="The talk's bound has a further log N, which these functions do not attain.")
+@claim("rate", note="The talk's bound has a further `log N`, which these functions do not attain.")
 def uniformly_convex_horizon(trial: Trial) -> Evidence:
-    """With a known horizon N, the constant step size N^(-1/(1 + tau)) gives an excess risk of that
-    same order, between the convex rate N^(-1/2) and the strongly convex rate 1/N.
+    """With a known horizon `N`, the constant step size `N^(-1/(1 + tau))` gives an excess risk of
+    that same order, between the convex rate `N^(-1/2)` and the strongly convex rate `1/N`.
     """
     horizons = (2**7, 2**12)
 
@@ -93,12 +93,12 @@ def uniformly_convex_horizon(trial: Trial) -> Evidence:
 
 @claim(
     "rate",
-    note="The talk rounds the rate for rho = 2.5 to n^-0.8. It is n^(-5/6), in expectation, and "
-    "the bound's factor log n is not attained.",
+    note="The talk rounds the rate for `rho = 2.5` to `n^-0.8`. It is `n^(-5/6)`, in expectation, "
+    "and the bound's factor `log n` is not attained.",
 )
 def uniformly_convex_oracle(trial: Trial) -> Evidence:
-    """On f = |theta|^rho / rho, halving the step size whenever the bias falls to the variance gives
-    the rate n^(-1/(1 + tau)), with no horizon. The steps 1/n and 1/sqrt(n) are slower.
+    """On `f = |theta|^rho / rho`, halving the step size whenever the bias falls to the variance
+    gives the rate `n^(-1/(1 + tau))`, with no horizon. The steps `1/n` and `1/sqrt(n)` are slower.
     """
     phases = theory.uniformly_convex_phases(0.25, 12, exponent=_EXPONENT, noise_variance=1)
     sizes, ends = np.repeat(phases.step_sizes, phases.lengths.astype(int)), phases.ends[-8:]

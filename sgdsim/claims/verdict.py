@@ -3,12 +3,17 @@
 import dataclasses
 import math
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from sgdsim.claims import number_lines
 from sgdsim.claims.rows import Row
-from sgdsim.results import storage, tables
+from sgdsim.results import plots, storage, tables
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _WIDTH = 96
+HEADER = ("check", "predicted", "estimate ± SE", "off by", "verdict")
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -52,10 +57,16 @@ class Verdict:
         notes = [*self.remarks, *([f"Note: {self.note}"] if self.note else [])]
         return tables.Table(
             "\n".join([heading, *_wrapped(self.statement)]),
-            ["check", "predicted", "estimate ± SE", "off by", "verdict"],
-            [_cells(row) for row in self.rows],
+            HEADER,
+            [cells(row) for row in self.rows],
             [line for note in notes for line in _wrapped(note)],
         )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each measured value against its prediction, and return the axes."""
+        ax = plots.axes_or_new(ax, height=1.25 * number_lines.height(self.rows))
+        number_lines.draw(ax, self.rows)
+        return ax
 
     def __repr__(self) -> str:
         return self.table().text()
@@ -68,7 +79,8 @@ def _wrapped(text: str) -> list[str]:
     return textwrap.wrap(text, _WIDTH, break_on_hyphens=False)
 
 
-def _cells(row: Row) -> list[str]:
+def cells(row: Row) -> list[str]:
+    """A row's line of a table, under `HEADER`."""
     predicted = f"{row.predicted:.5g}"
     if math.isinf(row.low) or math.isinf(row.high):
         predicted = f"{'<=' if math.isinf(row.low) else '>='} {predicted}"

@@ -13,9 +13,9 @@ from sgdsim.claims.rows import equal, slope, wrong
 
 @claim("rate")
 def sign_lags_mixing(trial: Trial) -> Evidence:
-    """After a restart, the mean of S_n takes about gamma^-2 steps to fall one standard deviation
-    below zero, while the chain mixes in about gamma^-1. So the sign becomes reliable long after
-    the step size should have been cut again.
+    """After a restart, the mean of `S_n` takes about `gamma^-2` steps to fall one standard
+    deviation below zero, while the chain mixes in about `gamma^-1`. So the sign becomes reliable
+    long after the step size should have been cut again.
     """
     step_sizes = (0.01, 0.001, 0.0001)
     sign = slope(step_sizes, [_steps_to_sign(step_size) for step_size in step_sizes])

@@ -2,14 +2,18 @@
 
 import textwrap
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
 from sgdsim import claims
+from sgdsim.cli import process
 from sgdsim.cli.output import print_json
 from sgdsim.config import VerifyConfig
 from sgdsim.errors import InputError
 from sgdsim.recipes import arguments, arrays
+from sgdsim.recipes.messages import about
+from sgdsim.report.entry import PAGE, command_line
 
 
 def verify(flags: VerifyConfig, stdout: TextIO) -> int:
@@ -18,24 +22,51 @@ def verify(flags: VerifyConfig, stdout: TextIO) -> int:
     typed = arguments.present(hessian=flags.hessian, noise_cov=flags.noise_cov)
     options: dict[str, Any] = arguments.present(seed=flags.seed)
     if flags.list:
-        arguments.refuse_unused(typed | options | arguments.present(dim=flags.dim), (), "--list")
+        others = arguments.present(dim=flags.dim, report=flags.report)
+        arguments.refuse_unused(typed | options | others, (), "--list")
         _list([claims.CLAIMS[name] for name in names or claims.CLAIMS], flags.json, stdout)
         return 0
     if flags.dim is not None and not typed:
         raise InputError("--dim needs --hessian or --noise-cov.")
     options |= arrays.resolve(typed, flags.dim)[0]
     verdicts, began = [], time.perf_counter()
-    for verdict in claims.run(names, **options):
+    running = claims.run(names, **options)
+    report = _reporter(flags, claims.core.choose(names, bool(typed))) if flags.report else None
+    for verdict in running:
         verdicts.append(verdict)
         if flags.json:  # stdout waits for the whole list
             print(f"{verdict.name}: {'passed' if verdict.passed else 'FAILED'}")
         else:
             print(verdict, end="\n\n", file=stdout, flush=True)
+        if report:
+            report(verdict)
     if flags.json:
         print_json([verdict.to_dict() for verdict in verdicts], stdout)
     else:
         print(_summary(verdicts, time.perf_counter() - began), file=stdout)
+    if flags.report:
+        print(f"The report is {Path(flags.report, PAGE)}")
     return int(not all(verdict.passed for verdict in verdicts))
+
+
+def _reporter(
+    flags: VerifyConfig, chosen: Sequence[claims.Claim]
+) -> Callable[[claims.Verdict], None]:
+    """Check the report's folder, and give the function that adds a verdict to it."""
+    from sgdsim.claims import reporting  # only a report pays for matplotlib
+    from sgdsim.report.folder import Folder
+
+    with about("report"):
+        folder = Folder(flags.report or "", [reporting.stem(entry.name) for entry in chosen])
+    matrices = {"hessian": flags.hessian, "noise_cov": flags.noise_cov, "dim": flags.dim}
+
+    def report(verdict: claims.Verdict) -> None:
+        command = command_line("verify", verdict.name, **matrices, seed=verdict.seed)
+        entry, files = reporting.entry_of(verdict, command)
+        with about("report"), process.writing:
+            folder.add(entry, files)
+
+    return report
 
 
 def _summary(verdicts: Sequence[claims.Verdict], seconds: float) -> str:

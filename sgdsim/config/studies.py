@@ -16,6 +16,8 @@ class VerifyConfig:
     """Name the claims with their statements, and check none."""
     json: bool = False
     """Print a JSON list, with an object for each claim."""
+    report: str | None = None
+    """Also write report.html in this folder, with each claim's PNG, PDF and CSV."""
     seed: int | None = None
     """Any whole number from 0 up; 0 by default."""
     hessian: str | None = None

@@ -110,6 +110,7 @@ class Comparison(Result):
         ax.plot(median, rows, "|", color=plots.colour(1), markersize=11, markeredgewidth=2)
         ax.axvline(1, color="black", linewidth=0.8)
         self._label(ax, shown, "stage length / mixing time (5, 25, 50, 75, 95%)")
+        plots.plain_ticks(ax)
         return ax
 
     def _draw(self, ax: "Axes") -> None:
@@ -126,10 +127,11 @@ class Comparison(Result):
             low, high = final.interval
             ax.hlines(height, np.where(low > 0, low, final.value), high, colour, linewidth=1.5)
             ax.plot(final.value, height, "os"[i], color=colour, markersize=4, label=label)
-        lost = self["diverged"].value.reshape(-1, len(rows)) > 0
-        for row in np.flatnonzero(lost.any(axis=0)).tolist():
-            place = ax.get_yaxis_transform()
-            ax.text(0.99, row, "diverged", transform=place, ha="right", va="center", size="small")
+        lost = (self["diverged"].value.reshape(-1, len(rows)) > 0).any(axis=0)
+        last = self["last_geometric_mean" if self.is_suite else "last_risk"].value[:, -1]
+        for row in np.flatnonzero(lost | np.isnan(last)).tolist():
+            place, why = ax.get_yaxis_transform(), "diverged" if lost[row] else "no estimate"
+            ax.text(0.99, row, why, transform=place, ha="right", va="center", size="small")
         what = self.settings["tasks"][self.problems[0]]["risk"].replace("_", " ")
         if self.is_suite:
             ax.axvline(1, color="black", linewidth=0.8)

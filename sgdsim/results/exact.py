@@ -59,22 +59,37 @@ class ExactRisk(Result):
         shown = {k: e.replace(exact=None) for k, e in self.items() if not k.endswith(parts)}
         return tables.of_curves(self.title(), self.steps, shown)
 
-    def _draw(self, ax: "Axes") -> None:
+    def plot(self, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
+        """Draw the risks, and return the axes.
+
+        ``label`` names this run among others on ``ax``, and leaves out its bias and variance.
+        """
+        ax = plots.axes_or_new(ax)
         risks = {k: _drawable(e.value) for k, e in self.items() if k.endswith("excess_risk")}
-        for index, (name, values) in enumerate(risks.items()):
-            label = name.removesuffix("excess_risk").strip("_") or "last iterate"
-            ax.plot(self.steps, values, color=plots.colour(index), label=label, linewidth=1.5)
-        floor = _drawable(self["minimax_floor"].value)
+        first, floor = plots.first_index(ax), _drawable(self["minimax_floor"].value)
+        for index, (name, values) in enumerate(risks.items(), first):
+            words = plots.literal(plots.curve_name(name, "excess_risk", label))
+            ax.plot(self.steps, values, color=plots.colour(index), label=words, gid=plots.SERIES)
         ax.plot(self.steps, floor, **_FLOOR)  # type: ignore[arg-type]
         ax.set(xscale="log", xlabel="step", ylabel="excess risk")
         _log_scale(ax, "y", np.array([*risks.values(), floor]))
-        # The bias falls without end, and must not set the scale.
-        ax.set_ylim(ax.get_ylim())
-        for name, style in ("bias", "--"), ("variance", ":"):
-            part = self[name].value.clip(1e-300, 1e200)
-            ax.plot(self.steps, part, style, color=plots.colour(0), label=f"its {name}", lw=1)
-        lines = ax.get_lines()[-len(risks) - 3 :]
-        ax.legend(handles=[lines[0], *lines[-2:], *lines[1:-2]], frameon=False, fontsize="small")
+        ax.autoscale(axis="y")
+        if label is None:
+            # The bias falls without end, and must not set the scale.
+            low, _ = ax.set_ylim(ax.get_ylim())
+            for name, style in ("bias", "--"), ("variance", ":"):
+                part = self[name].value.clip(low / 10, 1e200)
+                ax.plot(
+                    self.steps,
+                    part,
+                    style,
+                    color=plots.colour(first),
+                    label=f"its {name}" if len(risks) == 1 else f"last iterate's {name}",
+                    lw=1,
+                )
+        plots.legend(ax)
+        plots.plain_ticks(ax)
+        return ax
 
 
 class _Chosen(Result):
@@ -141,8 +156,8 @@ class Tuning(_Chosen):
         order = np.argsort(x)
         for index, line in enumerate(_drawable(lines.reshape(len(x), -1)).T):
             label = [f"{names[a]} = {self.arrays[names[a]].values[index]:g}" for a in across]
-            style = {"color": plots.colour(index), "label": "".join(label) or "grid"}
-            ax.plot(x[order], line[order], ".-", linewidth=1, **style)  # type: ignore[arg-type]
+            name, look = plots.literal("".join(label)) or "grid", plots.look(index)
+            ax.plot(x[order], line[order], label=name, linewidth=1, markersize=3.5, **look)
         ax.plot(self.best[names[along]], self.risk, "k*", markersize=9, label="best")
         if floor := self.settings["minimax_floor"]:
             ax.axhline(floor, **_FLOOR)  # type: ignore[arg-type]
@@ -153,7 +168,7 @@ class Tuning(_Chosen):
         if self.risk and ax.get_ylim()[1] > 1e6 * self.risk:  # unstable cells would squash the rest
             ax.set_ylim(min(self.risk, floor or self.risk) / 2, 1e6 * self.risk)
         ax.set(xlabel=names[along], ylabel="final excess risk")
-        ax.legend(frameon=False, fontsize="small")
+        plots.legend(ax)
 
 
 class BestSchedule(_Chosen):
@@ -188,4 +203,4 @@ class BestSchedule(_Chosen):
         ax.plot(steps, self.step_sizes, color=plots.colour(0), linewidth=1.5)
         ax.set(xlabel="step", ylabel="step size")
         _log_scale(ax, "y", self.step_sizes)
-        ax.set_title(self.title().splitlines()[1], fontsize="medium")
+        ax.set_title(f"Best schedule: final risk {self.risk:.3g}", fontsize="medium")

@@ -105,11 +105,10 @@ class Simulation(Result):
     def table(self) -> tables.Table:
         return tables.of_curves(self.title(), self.steps, self)
 
-    def _draw(self, ax: "Axes") -> None:
-        risk = self.settings["risk"]
-        shown = {
-            name.removesuffix(risk).replace("_", " ").strip() or "last iterate": estimate
-            for name, estimate in self.items()
-            if name.endswith(risk)
-        }
+    def plot(self, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
+        """Draw the risks, and return the axes. ``label`` names this run among others on ``ax``."""
+        ax, risk = plots.axes_or_new(ax), self.settings["risk"]
+        shown = {plots.curve_name(k, risk, label): e for k, e in self.items() if k.endswith(risk)}
         plots.curves(ax, self.steps, shown, "step", risk.replace("_", " "))
+        plots.plain_ticks(ax)
+        return ax

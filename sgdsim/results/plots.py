@@ -1,5 +1,6 @@
 """Drawings on matplotlib axes. They change no global style."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -14,15 +15,18 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#000000")
+MARKERS = "os^Dv<>PX"  # one more than the colours, so that 72 series differ
+SERIES = "series"
+"""The gid of a line that takes a colour of its own."""
 
 
-def axes_or_new(ax: "Axes | None") -> "Axes":
-    """The given axes, or those of a new figure."""
+def axes_or_new(ax: "Axes | None", height: float = 3.6) -> "Axes":
+    """The given axes, or those of a new figure of so many inches."""
     if ax is not None:
         return ax
     from matplotlib import pyplot
 
-    return pyplot.subplots(figsize=(5.2, 3.6), layout="constrained")[1]
+    return pyplot.subplots(figsize=(5.2, height), layout="constrained")[1]
 
 
 def colour(index: int) -> str:
@@ -30,9 +34,68 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def look(index: int) -> dict[str, Any]:
+    """A series' colour and marker. The marker tells it apart in grey, and once colours repeat."""
+    return {"color": colour(index), "marker": MARKERS[index % len(MARKERS)]}
+
+
+def floor_bands(ax: "Axes") -> None:
+    """On a log scale, keep a band that reaches down to zero from squashing the lines."""
+    drawn = [line for line in ax.get_lines() if line.get_transform() is ax.transData]
+    values = np.concatenate([[np.inf], *(np.asarray(line.get_ydata(), float) for line in drawn)])
+    if np.isfinite(least := values[values > 0].min()):
+        ax.autoscale(axis="y")  # an earlier result on these axes has fixed the limits
+        ax.set_ylim(bottom=max(ax.get_ylim()[0], least / 3))
+
+
+def first_index(ax: "Axes") -> int:
+    """The index of the next series, so that results drawn on the same axes differ in colour."""
+    return sum(line.get_gid() == SERIES for line in ax.get_lines())
+
+
+def curve_name(name: str, risk: str, run: str | None) -> str:
+    """The legend's words for a curve such as "tail_excess_risk", of a run that may have a name."""
+    average = name.removesuffix(risk).replace("_", " ").strip()
+    return ", ".join(filter(None, (run, average))) or "last iterate"
+
+
+def legend(ax: "Axes") -> None:
+    """Name the labelled lines; beside the axes if there are many."""
+    pairs = list(zip(*ax.get_legend_handles_labels(), strict=True))
+    # Lines such as "exact" recur, and get one entry after the series.
+    others = {label: line for line, label in pairs if line.get_gid() != SERIES}
+    pairs = [pair for pair in pairs if pair[0].get_gid() == SERIES]
+    pairs += [(line, label) for label, line in others.items()]
+    style: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "labelspacing": 0.3}
+    if len(pairs) > 7:
+        style |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "x-small"}
+    ax.legend(*zip(*pairs, strict=True), ncols=math.ceil(len(pairs) / 16), **style)
+
+
+def plain_ticks(ax: "Axes") -> None:
+    """Where a log axis is short, write 0.02 and 0.05 in place of long powers that would collide."""
+    from matplotlib.ticker import FuncFormatter, LogFormatterSciNotation
+
+    for axis in (ax.xaxis, ax.yaxis):
+        if axis.get_scale() == "log" and isinstance(
+            axis.get_major_formatter(), LogFormatterSciNotation
+        ):
+            axis.set_major_formatter(FuncFormatter(functools.partial(_tick, axis, True)))
+            axis.set_minor_formatter(FuncFormatter(functools.partial(_tick, axis, False)))
+
+
+def _tick(axis: Any, major: bool, value: float, _: Any) -> str:
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    power = math.log10(value)
+    if decades > 1.5 and abs(power - round(power)) < 1e-9:
+        return rf"$\mathdefault{{10^{{{round(power)}}}}}$" if major else ""
+    shown = decades < 0.5 or (decades <= 1.5 and f"{value:e}"[:3] in ("2.0", "5.0"))
+    return f"{value:g}" if major or shown else ""
+
+
 def literal(text: str) -> str:
-    """A user's text, which matplotlib must not read as mathematics."""
-    return text.replace("$", r"\$")
+    """A user's text, which matplotlib must not read as mathematics, nor leave out of a legend."""
+    return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
 def cloud(ax: "Axes", draws: Floats) -> None:
@@ -51,6 +114,7 @@ def signs(ax: "Axes", statistic: Floats, probability: Estimate) -> None:
     for left, bar in zip(edges, bars, strict=False):
         bar.set_facecolor(colour(int(left < 0)))
     ax.axvline(0, color="black", linewidth=0.8)
+    ax.locator_params("x", nbins=5)
     exact = "" if probability.exact is None else f" (exact {probability.exact:.3f})"
     ax.set_title(rf"$P(S_n \leq 0)$ = {probability.value:.3f}{exact}", fontsize="medium")
 
@@ -61,33 +125,27 @@ def curves(
     estimates: Mapping[str, Estimate],
     xlabel: str,
     ylabel: str,
-    marker: str = "",
+    markers: bool = False,
 ) -> None:
     """Each estimate with its 95% band, and its exact curve dashed."""
-    for index, (name, estimate) in enumerate(estimates.items()):
-        ax.plot(
-            x,
-            estimate.value,
-            color=colour(index),
-            label=literal(name),
-            linewidth=1.5,
-            marker=marker,
-            markersize=3,
-        )
+    for index, (name, estimate) in enumerate(estimates.items(), first_index(ax)):
+        # One point, or a repeated colour, needs a marker.
+        marked = markers or len(x) == 1 or index >= len(COLOURS)
+        style = look(index) | ({"markersize": 3.5} if marked else {"marker": ""})
+        ax.plot(x, estimate.value, label=literal(name), linewidth=1.5, gid=SERIES, **style)
         ax.fill_between(x, *estimate.interval, color=colour(index), alpha=0.25, linewidth=0)
     exact = [estimate.exact for estimate in estimates.values() if estimate.exact is not None]
-    for index, values in enumerate(exact):
-        ax.plot(x, values, "k--", linewidth=0.8, label=None if index else "exact")
+    for values in exact:
+        ax.plot(x, values, "k--", linewidth=0.8, label="exact")
     values = np.concatenate([estimate.value for estimate in estimates.values()] + exact)
     values = values[np.isfinite(values)]
     for axis, numbers in (("x", np.asarray(x)), ("y", values)):
         if numbers.dtype.kind in "fi" and (numbers >= 0).all() and (numbers > 0).any():
             ax.set(**{f"{axis}scale": "log"})
     if ax.get_yscale() == "log":
-        # A band that reaches down to zero would otherwise squash the curves.
-        ax.set_ylim(bottom=max(ax.get_ylim()[0], values[values > 0].min() / 3))
+        floor_bands(ax)
     ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
-    ax.legend(frameon=False, fontsize="small")
+    legend(ax)
 
 
 def _histogram(ax: "Axes", values: Floats, label: str) -> tuple[Any, Any]:

@@ -83,7 +83,7 @@ class Sweep(Result):
                 line = line.replace(exact=np.where(lost, np.nan, line.exact))
             lines[label or "simulated"] = line
         ylabel = f"final {self.settings['risk']}".replace("_", " ")
-        plots.curves(ax, x[order], lines, name.replace("_", " "), ylabel, marker="o")
+        plots.curves(ax, x[order], lines, name.replace("_", " "), ylabel, markers=True)
 
     def _numeric(self) -> list[str]:
         """The curves that have one number for each cell and step."""

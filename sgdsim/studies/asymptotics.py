@@ -1,7 +1,7 @@
 """The stationary law of a smooth problem, for small step sizes."""
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,9 +10,13 @@ from sgdsim.checks import Floats
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import LeastSquares, Problem, Projected, Quadratic, probing
 from sgdsim.pytree import Tree
+from sgdsim.results import plots
 from sgdsim.studies import common
 from sgdsim.theory import expansion
 from sgdsim.theory.expansion import Derivatives, Expansion
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_VALUES = 10**9
 """The most random values that all samples together may draw."""
@@ -42,6 +46,22 @@ class Asymptotics:
         """The expansion at a step size, to the highest order that is known."""
         step_size = checks.number("step_size", step_size, above=0)
         return step_size * (self.first_order + step_size * (self.second_order or 0.0))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw Pflug's mean to each order, until the second term is a quarter of the first."""
+        ax, first, second = plots.axes_or_new(ax), self.first_order, self.second_order
+        sizes = np.linspace(0, abs(first / second) / 4 if first and second else 1, 50)
+        orders = {"first order": (0.0, 0.0), "second order": (second, self.second_order_stderr)}
+        for index, (name, (term, error)) in enumerate(orders.items()):
+            if term is not None:
+                mean = sizes * (first + sizes * term)
+                # Adding the two errors covers any correlation between them.
+                band = 1.96 * sizes * (self.first_order_stderr + sizes * (error or 0.0))
+                ax.plot(sizes, mean, ("--", "-")[index], color=plots.colour(index), label=name)
+                ax.fill_between(sizes, mean - band, mean + band, fc=plots.colour(index), alpha=0.25)
+        ax.set(xlabel="step size", ylabel="Pflug's stationary mean")
+        plots.legend(ax)
+        return ax
 
     def __repr__(self) -> str:
         def line(name: str, term: str) -> str:
