@@ -3,11 +3,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: verify test lint bench clean FORCE
+.PHONY: verify reproduce notebooks test lint bench clean FORCE
 .NOTPARALLEL:
 
 verify: $(VENV)/.has-base
 	$(BIN)/python -m sgdsim verify $(ARGS)
+
+reproduce: $(VENV)/.has-base
+	$(BIN)/python -m sgdsim reproduce $(ARGS)
+
+# Runs each notebook from top to bottom, and leaves the files as they are.
+notebooks: $(VENV)/.has-notebooks
+	$(BIN)/jupyter-execute --timeout=600 notebooks/*.ipynb
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto $(ARGS)
