@@ -9,7 +9,7 @@ import jax
 from sgdsim.engine import plan
 
 DEFAULT = ("throughput", "time_to_answer", "memory", "features")
-SLOW = ("coverage", "held_out", "networks")
+SLOW = ("coverage", "held_out", "jobs", "networks")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

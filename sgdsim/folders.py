@@ -51,8 +51,8 @@ def writing(path: Path) -> Iterator[None]:
     """Within this block, a failure to write a run's work is an error that gives the remedy."""
     try:
         yield
-    except (OSError, RuntimeError) as error:  # HDF5 reports a full disk as either
-        cause = getattr(error, "strerror", None) or error
+    except OSError as error:
+        cause = error.strerror or error
         raise InputError(
             f"Cannot write {path}: {cause}. What was saved before is intact. Make room there, and "
             "run the same command again."

@@ -81,6 +81,6 @@ def _writing(name: str, path: str | Path) -> Iterator[None]:
     with about(name):
         try:
             yield
-        except (OSError, RuntimeError) as error:  # HDF5 reports a full disk as either
-            cause = getattr(error, "strerror", None) or error
+        except OSError as error:
+            cause = error.strerror or error
             raise InputError(f"Cannot write {path}: {cause}. Choose another path.") from None

@@ -1,6 +1,7 @@
 """What concerns the whole process: Ctrl-C, stdout and the garbage collector."""
 
 import atexit
+import contextlib
 import gc
 import io
 import os
@@ -46,6 +47,8 @@ def _exit_on_interrupt(reader: socket.socket, _kept_open: socket.socket) -> None
 
     interrupt()
     if stopping.is_listening():  # the run stops by itself at a checkpoint, unless hurried
+        with contextlib.suppress(OSError):
+            os.write(2, b"\nSaving the work. Another Ctrl-C stops at once.\n")
         interrupt()
     writing.acquire(timeout=0.7)
     if os.isatty(2):

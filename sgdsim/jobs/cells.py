@@ -47,7 +47,7 @@ class Worker:
             progress.say(f"{'Running' if self.may_run else 'Merging'} {what}.")
         work = self.folder.work_of(cell)
         sources = [other.work_of(cell) for other in self.others]
-        attempt = _Attempt(work, self.devices, task.chains)
+        attempt = _Attempt(work, self.devices, task.chains, self.may_run)
         try:
             if job.counted == "chains":
                 result = self._simulated(task, work, sources, attempt)
@@ -59,6 +59,9 @@ class Worker:
         if not task.whole:
             return None
         attempts = _attempts([work, *sources]) | {attempt.path.name: attempt.record()}
+        if not self.may_run:  # the study knows only the device that merges
+            kinds = {each["device"] for each in attempts.values() if not each["merge"]}
+            result.settings["device"] = ", ".join(sorted(kinds))
         result.settings["job"] = _provenance(job, cell.settings, [*attempts.values()])
         with folders.writing(self.folder.result_of(cell)):
             result.save(self.folder.result_of(cell))
@@ -96,11 +99,13 @@ class Worker:
 class _Attempt:
     """Where and for how long one process has worked on a cell."""
 
-    def __init__(self, work: Path, used: tuple[Any, ...], chains: range) -> None:
+    def __init__(self, work: Path, used: tuple[Any, ...], chains: range, runs: bool) -> None:
         self.path, self._began = work / f"attempt-{secrets.token_hex(6)}.json", time.monotonic()
         self._facts = {
             "began": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "host": platform.node(),
+            "merge": not runs,
+            "device": used[0].device_kind,
             "devices": devices.described(used),
             "range": [chains.start, chains.stop],
             "versions": storage.versions() | {"python": platform.python_version()},

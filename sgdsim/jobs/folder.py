@@ -98,6 +98,8 @@ class Folder:
         except storage.DamagedError:
             progress.say(f"{path} is damaged, and will be made again.")
             return None
+        if "job" not in result.settings:
+            raise InputError(f"{path} was written by no job. Move it, or choose another folder.")
         if (had := result.settings["job"]["settings"][job.counted]) > wanted:
             raise InputError(
                 f"{job.counted} is {wanted:,}, but {path} has {had:,}, and would lose some. Ask "

@@ -41,7 +41,7 @@ def merge(
     with stopping.listening(), root.claimed(whole):
         for shard, folder in shards.items():
             _take_whole_cells(whole, shard, folder, root)
-        worker = Worker(whole, root, devices.chosen(count=1), [*shards.values()], may_run=False)
+        worker = Worker(whole, root, devices.chosen("cpu", 1), [*shards.values()], may_run=False)
         result = running.conclude(worker)
     assert result is not None
     return result

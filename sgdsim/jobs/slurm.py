@@ -29,7 +29,7 @@ status=$?
 
 # SLURM itself requeues a job that it pre-empts, but not one that reaches its time limit.
 if [ "$status" -eq {warned} ]; then
-    scontrol requeue "$SLURM_JOB_ID"
+    scontrol requeue "{own}"
 fi
 exit "$status"
 """
@@ -78,6 +78,8 @@ def script(path: str | os.PathLike[str], out: str | os.PathLike[str], config: Sb
     return _SCRIPT.format(
         directives="\n".join(f"#SBATCH --{directive}" for directive in directives),
         command=shlex.join(words + ["--device=gpu"] * bool(gpus)) + shard,
+        # The number of an array's last task also means the whole array.
+        own="${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" if shards > 1 else "$SLURM_JOB_ID",
         warned=128 + signal.SIGUSR1,
     )
 

@@ -1,6 +1,7 @@
 """The file format of results: netCDF, with the configuration in one JSON attribute."""
 
 import importlib
+import io
 import json
 import math
 import os
@@ -94,8 +95,11 @@ def writable(path: str | os.PathLike[str]) -> Path:
 
 def write(dataset: "xarray.Dataset", path: str | os.PathLike[str]) -> None:
     """Write the whole file, or leave what was there."""
-    with folders.replacing(writable(path).resolve()) as partial:
-        dataset.to_netcdf(partial, engine="h5netcdf")
+    target, contents = writable(path).resolve(), io.BytesIO()
+    # On a full disk, HDF5's own writes end the process with a segmentation fault.
+    dataset.to_netcdf(contents, engine="h5netcdf")  # type: ignore[call-overload]
+    with folders.replacing(target) as partial:
+        partial.write_bytes(contents.getbuffer())
 
 
 def file_of(path: str | os.PathLike[str]) -> Path:

@@ -102,7 +102,7 @@ def test_text_stays_text_in_the_csv(run):
     assert float(rows[1]["value"]) == sgdsim.load("out/cells/1.nc")["excess_risk"].value[1]
 
 
-@pytest.mark.parametrize(("status", "requeued"), [(0, ""), (143, ""), (138, "requeue 9\n")])
+@pytest.mark.parametrize(("status", "requeued"), [(0, ""), (143, ""), (138, "requeue 9_2\n")])
 def test_the_sbatch_script_keeps_text_and_requeues_on_its_warning(run, status, requeued):
     name = """it's "$(touch bad)" 5%"""
     Path(f"{name}.toml").write_text(SMALL)
@@ -114,7 +114,7 @@ def test_the_sbatch_script_keeps_text_and_requeues_on_its_warning(run, status, r
     stand_ins = (
         f'srun() {{ printf "%s\\n" "$@"; return {status}; }}; scontrol() {{ echo "$@" >&2; }}'
     )
-    environment = os.environ | {"SLURM_ARRAY_TASK_ID": "2", "SLURM_JOB_ID": "9"}
+    environment = os.environ | {"SLURM_ARRAY_TASK_ID": "2", "SLURM_ARRAY_JOB_ID": "9"}
     line = ["bash", "-c", f"{stand_ins}\n{text}"]
     done = subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
     where = Path(name).absolute()

@@ -65,11 +65,11 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     path, result = tmp_path / "result.nc", STUDIES["restart"]()
     path.write_text("earlier")
 
-    def full_disk(self, target, **_):
-        Path(target).write_text("half")
+    def full_disk(self, contents):
+        self.write_text("half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(xarray.Dataset, "to_netcdf", full_disk)
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
     with pytest.raises(OSError, match="No space"):
         result.save(path)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [
