@@ -14,6 +14,7 @@ from sgdsim.figures.saved import EPOCH
 from sgdsim.figures.settings import STEP_SIZE
 from sgdsim.results import Training
 
+_LOWEST = 3e-7  # of the first step size
 _LABELS = {
     "hand_set": "hand-set cuts",
     "constant": "constant",
@@ -64,29 +65,29 @@ def resnet_per_layer(lab: Lab) -> Drawing:
 def _matches(result: Training, rule: str) -> list[Row]:
     cuts = result.arrays["cuts"].values[result.place(rule), -1].max(axis=0)
     return [
-        above("cuts, under the seed with the fewest", float(cuts.min()), 1),
+        above("share of seeds in which it cut", float(np.mean(cuts > 0)), 1),
         saved.gains("points gained on hand-set cuts", result.difference(rule, "hand_set"), -1),
     ]
 
 
 def _against(result: Training, rule: str, checks: Sequence[Row], *more: Panel) -> Drawing:
-    n, rules = result.epochs, ("hand_set", rule)
+    n, rules, words = result.epochs, ("hand_set", rule), saved.words(result)
     errors = [Series(_LABELS[each], n, saved.errors(result, each)) for each in rules]
-    sizes = [
-        Series(_LABELS[each], n, _first_seed(result, "step_size", each)[:, 0]) for each in rules
-    ]
+    by_hand, layers = (_first_seed(result, "step_size", each) for each in rules)
+    sizes = [Series(_LABELS["hand_set"], n, by_hand[:, 0]), Series(_LABELS[rule], n, layers[:, 0])]
     if rule.endswith("per_layer"):
-        layers = zip(
-            result.arrays["layer"].values, _first_seed(result, "step_size", rule).T, strict=True
-        )
-        sizes[1:] = [
-            Series(_LABELS[rule], n, own, "path", detail=str(name)) for name, own in layers
-        ]
+        named = zip(result.arrays["layer"].values.tolist(), layers.T, strict=True)
+        sizes[1:] = [Series(_LABELS[rule], n, own, "path", detail=name) for name, own in named]
+    # A layer that has frozen goes on cutting, and would squash the others.
+    floor, ylim = _LOWEST * by_hand[0, 0], Panel.ylim
+    if frozen := int(np.sum(layers[-1] < floor)):
+        ylim = floor, 3 * by_hand[0, 0]
+        words += f" The step size ends below the axis in {frozen} of {layers.shape[1]} layers."
     panels = [
         Panel(EPOCH, saved.error_label(result), errors, "", saved.heading(result), whole=True),
-        Panel(EPOCH, STEP_SIZE, sizes, "y", "At each epoch's end, first seed", whole=True),
+        Panel(EPOCH, STEP_SIZE, sizes, "y", "At each epoch's end, first seed", ylim, whole=True),
     ]
-    return Drawing([*panels, *more], checks, saved.words(result), [saved.table(result, "curves")])
+    return Drawing([*panels, *more], checks, words, [saved.table(result, "curves")])
 
 
 def _first_seed(result: Training, name: str, rule: str) -> np.ndarray:

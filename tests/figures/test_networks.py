@@ -67,6 +67,16 @@ def test_verdicts_follow_the_results():
     assert passes("resnet-hand-set", training("cuts", CUTS, scatter=0.2)) == [False]
 
 
+def test_a_rule_that_diverged_is_drawn_as_a_gap(tmp_path):
+    result = training("cuts", CUTS | {"distance": np.nan})
+    for name in ("step_size", "statistic"):
+        result.arrays[name].values[result.place("distance")] = np.nan
+    result.save(tmp_path / "a.nc")
+    (entry,) = figures.reproduce("resnet-distance", out=tmp_path, results=tmp_path / "a.nc")
+    assert entry.verdict == "not seen"
+    assert ["distance", "diverged"] in [row[:2] for row in entry.tables[1].rows]
+
+
 @pytest.mark.parametrize(
     ("saved", "message"),
     [
