@@ -1,46 +1,61 @@
-"""`sgdsim.stationary` with its default statistics and settings, against three peers."""
+"""The main work, through sgdsim's public calls with default settings, against every peer."""
 
-import math
 from statistics import geometric_mean
 
-import sgdsim
-from benchmarks.cases import STATISTICS, Case
-from benchmarks.contenders.with_sgdsim import problem_of
-from benchmarks.timing import contend
+from benchmarks.cases import Case
+from benchmarks.contenders.with_sgdsim import with_burn_in
+from benchmarks.timing import check_agreement, contend
 from sgdsim.results.tables import Table
 
-CASES = [
-    Case(problem, dim, steps=steps)
-    for problem in ("quadratic", "least squares")
-    for dim, steps in ((2, 5000), (20, 1000))
+RULES = (
+    "pflug",
+    "distance",
+    "distance_quarter",
+    "yaida",
+    "sasa",
+    "sasa_plus",
+    "path_ratio",
+    "step_decay",
+)
+MANY = [
+    Case(problem, dim, steps=steps, step_size=0.4 if problem == "logistic" and dim > 2 else 0.05)
+    for problem in ("quadratic", "least squares", "logistic")
+    for dim, steps in ((2, 4000), (20, 500))
 ]
-# With the number of warm calls, which is smaller for the slow ones.
-PEERS = {"jax": 2, "numba": 3, "numpy": 1}
+# Each group of cases, with its peers.
+GROUPS = [
+    (MANY, ("jax", "numba", "numpy")),
+    ([Case("least squares", 20, chains, 10**6) for chains in (16, 1)], ("jax", "numba")),
+    ([Case("covertype", 54, 512, 50_000, 0.01, "simulate")], ("jax", "numba", "sklearn")),
+    ([Case("least squares", 20, 32, 50_000, 0.1, "compare", rules=RULES)], ("jax",)),
+]
+PEERS = ("jax", "numba", "numpy", "sklearn")
 
 
-def check_agreement(case, peer, ours, theirs):
-    for name, (a, a_error), (b, b_error) in zip(STATISTICS, ours, theirs, strict=True):
-        if not abs(a - b) <= 4.5 * math.hypot(a_error, b_error):
-            raise SystemExit(f"{peer} and sgdsim disagree on {name} in {case}: {b} and {a}")
+def rows_of(cases, peers):
+    cases = [with_burn_in(case) for case in cases]
+    ours = contend("sgdsim", cases, 3)
+    ratios = {}
+    for peer in peers:
+        # scikit-learn's samples are stored, so it runs fewer chains.
+        own = [case._replace(chains=32) if peer == "sklearn" else case for case in cases]
+        theirs = contend(peer, own, 1 if peer == "numpy" else 2)
+        for case, other, a, b in zip(cases, own, ours, theirs, strict=True):
+            check_agreement(case, peer, a, b)
+            ratios.setdefault(peer, []).append(b["warm"] / other.work / (a["warm"] / case.work))
+    rows = [
+        [str(case), f"{1e9 * own['warm'] / case.work:.2f}"]
+        + [f"{ratios[peer][i]:.1f}x" if peer in peers else "" for peer in PEERS]
+        for i, (case, own) in enumerate(zip(cases, ours, strict=True))
+    ]
+    if len(cases) > 2:
+        rows.append(["geometric mean", "", *(f"{geometric_mean(r):.1f}x" for r in ratios.values())])
+    return rows
 
 
 def main():
-    rows, firsts, ratios = [], [], {peer: [] for peer in PEERS}
-    for case in CASES:
-        trial = sgdsim.stationary(problem_of(case), case.step_size, chains=2, steps=1)
-        case = case._replace(burn_in=trial.settings["burn_in"])
-        work = case.chains * case.dim * (case.burn_in + case.steps) / 1e9
-        ours, label = contend("sgdsim", case, 3), f"{case.problem}, d = {case.dim}"
-        rows.append([label, f"{ours['warm'] / work:.2f}"])
-        firsts.append([label, f"{ours['first']:.1f}"])
-        for peer, repeats in PEERS.items():
-            theirs = contend(peer, case, repeats)
-            check_agreement(case, peer, ours["answers"], theirs["answers"])
-            ratios[peer].append(theirs["warm"] / ours["warm"])
-            rows[-1].append(f"{theirs['warm'] / work:.2f} ({ratios[peer][-1]:.1f}x)")
-            firsts[-1].append(f"{theirs['first']:.1f}")
-    rows.append(["geometric mean", "", *(f"{geometric_mean(r):.1f}x" for r in ratios.values())])
-    header = ["4,096 chains", "sgdsim", *PEERS]
-    print(Table("Warm: nanoseconds of wall time per coordinate-step", header, rows).text())
-    print()
-    print(Table("First call: seconds, with imports and compilation", header, firsts).text())
+    title = (
+        "Warm: sgdsim's nanoseconds of wall time a coordinate-step, and each peer's time over it"
+    )
+    rows = [row for group in GROUPS for row in rows_of(*group)]
+    print(Table(title, ["", "sgdsim", *PEERS], rows).text())

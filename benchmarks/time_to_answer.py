@@ -13,7 +13,7 @@ CASE, ERROR = Case("quadratic", 2, step_size=0.01), 0.01
 
 def peer(steps):
     """Idiomatic JAX with the raw statistic."""
-    run = with_jax.prepare(CASE._replace(steps=steps), pflug_only=True)
+    run = with_jax.prepare(CASE._replace(steps=steps, extra="pflug_mean"))
     seconds, [(value, stderr)] = warm(lambda: run(0), repeats=1)
     print(seconds, value, stderr)
 

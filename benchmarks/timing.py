@@ -1,6 +1,7 @@
-"""Timing a call in this process, and a contender in a process of its own."""
+"""Timing a call in this process, and contenders in processes of their own."""
 
 import json
+import math
 import subprocess
 import sys
 import time
@@ -19,13 +20,23 @@ def warm(call, repeats=3):
     return min(times), result
 
 
-def python(*arguments):
+def python(*arguments, **options):
     """What a fresh interpreter prints."""
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
+    options |= {"cwd": ROOT, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.run(command, check=True, **options).stdout
 
 
-def contend(contender, case, repeats):
-    """A contender's times for its first and its best warm call, and its answers."""
+def contend(contender, cases, repeats, **options):
+    """For each case, a contender's times for its first and its best warm call, and its answers."""
     module = f"benchmarks.contenders.with_{contender}"
-    return json.loads(python("-m", module, json.dumps(case), repeats, time.time()))
+    printed = python("-m", module, json.dumps(cases), repeats, **options)
+    return [json.loads(line) for line in printed.splitlines()]
+
+
+def check_agreement(case, peer, ours, theirs):
+    """Stop unless the answers that both give agree: a lone chain's within 10%."""
+    for (a, a_error), (b, b_error) in zip(ours["answers"], theirs["answers"], strict=False):
+        error = math.hypot(a_error, b_error)
+        if not abs(a - b) <= (0.1 * abs(a) if math.isnan(error) else 4.5 * error):
+            raise SystemExit(f"{peer} and sgdsim disagree on {case}: {b} and {a}")

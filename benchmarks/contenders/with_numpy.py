@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.cases import answers, serve
+from benchmarks.cases import BOWLS, answers, serve
 
 
 def prepare(case):
@@ -11,12 +11,16 @@ def prepare(case):
 
     def run(seed):
         generator = np.random.Generator(np.random.SFC64(seed))
-        theta = case.start_spread * generator.standard_normal(shape)
+        theta = case.start_spread * generator.standard_normal(shape) + (case.problem == "logistic")
         previous, sums = np.zeros(shape), np.zeros((3, case.chains))
         for n in range(lead + case.steps):
             gradient = root * generator.standard_normal(shape)
             if case.problem == "quadratic":
                 gradient += curvatures * theta
+            elif case.problem == "logistic":
+                positive = generator.random(case.chains) * (1 + np.exp(-gradient.sum(1))) < 1
+                predictions = np.einsum("ci,ci->c", gradient, theta)
+                gradient *= (1 / (1 + np.exp(-predictions)) - positive)[:, None]
             else:
                 noise = generator.standard_normal(case.chains)
                 gradient *= (np.einsum("ci,ci->c", gradient, theta) - noise)[:, None]
@@ -25,7 +29,7 @@ def prepare(case):
                 product = np.einsum("ci,ci->c", gradient, previous)
                 sums += product, product**2, theta**2 @ curvatures / 2
             previous = gradient
-        return answers(*sums / case.steps)
+        return answers(*sums[: 2 + (case.problem in BOWLS)] / case.steps)
 
     return run
 
