@@ -56,7 +56,11 @@ def resnet_averages(lab: Lab) -> Drawing:
             checks.append(saved.gains(f"{label}: points over its best average", lead, -1))
     xlabel = "last epochs averaged (0: the last iterate)"
     panel = Panel(xlabel, saved.error_label(result), curves, "", saved.heading(result), whole=True)
-    return Drawing([panel], checks, saved.words(result), [saved.table(result, "averages")])
+    words = (
+        f"{saved.words(result)} Batch statistics are computed anew for every point, so the last "
+        "iterate scores otherwise than at the end of its training curve."
+    )
+    return Drawing([panel], checks, words, [saved.table(result, "averages")])
 
 
 @figure(STEP_DECAY, "Shortened runs on a ResNet", saved=_needing("shortened"))
