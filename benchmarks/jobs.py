@@ -12,7 +12,7 @@ import numpy as np
 import xarray
 
 from sgdsim import jobs
-from sgdsim.engine import checkpoints, ledger, leg
+from sgdsim.engine import checkpoints, leg
 from sgdsim.results.tables import Table
 
 KILLS = 20
@@ -67,33 +67,33 @@ def kills(folder):
 
 
 def checkpoint_cost(folder):
-    """The time from the request for a pause until the chains run again."""
-    rows, run, due = [], leg.Leg.run, ledger.Ledger._due
+    """The CPU time from the request for a pause until the chains run again."""
+    rows, run, due = [], leg.Leg.run, checkpoints.Clock.due
     for name, keys in {
-        "stationary, 4,096 chains, d = 20": 'command = "stationary"\nsteps = 1e5',
-        "stationary, 1,000,000 chains, d = 20": 'command = "stationary"\nchains = 1e6\nsteps = 400',
+        "stationary, 4,096 chains, d = 20": 'command = "stationary"\nsteps = 3e4',
+        "stationary, 1,000,000 chains, d = 20": 'command = "stationary"\nchains = 1e6\nsteps = 200',
         "compare, 15 rules": 'command = "compare"\nstart = 1\nsteps = 3e5',
     }.items():
         asked, pauses = [], []
 
         def timed_due(self, asked=asked):
             if answer := due(self):
-                asked.append(time.perf_counter())
+                asked.append(time.process_time())
             return answer
 
         def timed_run(self, pause, asked=asked, pauses=pauses):
-            pauses += [time.perf_counter() - asked[0]] if asked else []
+            pauses += [time.process_time() - asked[0]] if asked else []
             asked.clear()
             return run(self, pause)
 
         (folder / "cost.toml").write_text(keys)
-        leg.Leg.run, ledger.Ledger._due = timed_run, timed_due
+        leg.Leg.run, checkpoints.Clock.due = timed_run, timed_due
         try:
             jobs.run(folder / "cost.toml", folder / name, checkpoint_seconds=3)
         finally:
-            leg.Leg.run, ledger.Ledger._due = run, due
+            leg.Leg.run, checkpoints.Clock.due = run, due
         rows.append([name, f"{max(pauses):.2f}", f"{max(pauses) / checkpoints.SECONDS:.2%}"])
-    header = ["job", "longest pause, s", "of the default interval"]
+    header = ["job", "longest pause, CPU s", "of the default interval"]
     print(Table("The cost of a checkpoint", header, rows).text(), end="\n\n")
 
 
@@ -103,6 +103,8 @@ def thousand_cells(folder):
         for cells in (100, 1000):
             job, sizes = folder / f"{command}-{cells}.toml", np.geomspace(1e-3, 0.5, cells).tolist()
             job.write_text(f'command = "{command}"\nsteps = 100\n{place}step_size = {sizes}')
+            if cells == 100:  # so that both sizes find their kernels compiled
+                finish(job, folder / f"{command}-warm")
             usage = finish(job, job.with_suffix(""))
             peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
             seconds = usage.ru_utime + usage.ru_stime

@@ -93,6 +93,27 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged: {error}. Restore it, or start anew.") from None
 
 
+def copy(source: Path, target: Path) -> None:
+    """Replace ``target`` by a file or a folder, without hidden files, and whole or not at all."""
+
+    def link(old: str | Path, new: str | Path) -> None:
+        """These files are replaced and never changed, so two folders can share them."""
+        try:
+            os.link(old, new)
+        except OSError:
+            shutil.copyfile(old, new)
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target) as partial:
+        if source.is_dir():
+            shutil.copytree(
+                source, partial, ignore=shutil.ignore_patterns(".*"), copy_function=link
+            )
+            discard(target)
+        else:
+            link(source, partial)
+
+
 def discard(path: Path) -> None:
     """Delete a file or a folder, if it is there. A kill leaves no half of it under its name."""
     with contextlib.suppress(FileNotFoundError):

@@ -26,8 +26,10 @@ def run(flags: config.RunConfig, stdout: TextIO) -> int:
         else:
             print(cost, file=stdout)
         return 0
-    options = where | vars(flags.hosts) | {"checkpoint_seconds": flags.checkpoint_seconds}
-    result = jobs.run(path, _folder(flags.out), **options)
+    options = where | vars(flags.hosts)
+    result = jobs.run(
+        path, _folder(flags.out), checkpoint_seconds=flags.checkpoint_seconds, **options
+    )
     if result is not None:
         output.print_result(result, flags.json, stdout)
     return 0

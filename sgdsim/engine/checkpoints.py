@@ -5,7 +5,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,8 +17,30 @@ from sgdsim.errors import InputError
 SECONDS = 300.0
 """The default interval."""
 
+_WORK_PER_SAVE = 60
 _IDENTITY = "identity.json"
 _NAME = re.compile(r"checkpoint-(\d+)\.npz")
+
+
+class Clock:
+    """Says when to save. An interval of `SECONDS` or more grows until saving costs under 2%."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = checks.number("checkpoint_seconds", seconds, at_least=0)
+        self._next = time.monotonic() + self._seconds
+
+    def due(self) -> bool:
+        """Whether the interval has passed, or a stop was requested."""
+        return bool(stopping.requested()) or time.monotonic() >= self._next
+
+    @contextlib.contextmanager
+    def saving(self) -> Iterator[None]:
+        """The next interval begins after this block."""
+        began = time.monotonic()
+        yield
+        ended = time.monotonic()
+        least = _WORK_PER_SAVE * (ended - began) if self._seconds >= SECONDS else 0
+        self._next = ended + max(self._seconds, least)
 
 
 class Checkpoints:
@@ -38,7 +60,7 @@ class Checkpoints:
     ) -> None:
         self.folder = Path(folder).expanduser().absolute()
         self._identity = json.loads(json.dumps(dict(identity)))
-        self._seconds = checks.number("checkpoint_seconds", seconds, at_least=0)
+        self._clock = Clock(seconds)
         self._sound: Path | None = None
 
     def __enter__(self) -> Self:
@@ -47,7 +69,6 @@ class Checkpoints:
             self._claim()
             stack.enter_context(stopping.listening())
             self._open = stack.pop_all()
-        self._saved = time.monotonic()
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -55,7 +76,7 @@ class Checkpoints:
 
     def due(self) -> bool:
         """Whether the interval has passed, or a stop was requested."""
-        return bool(stopping.requested()) or time.monotonic() - self._saved >= self._seconds
+        return self._clock.due()
 
     def restore(self) -> Arrays | None:
         """The newest checkpoint that is undamaged, if there is one."""
@@ -74,11 +95,12 @@ class Checkpoints:
         older = _numbered(self.folder)
         number, newest = older[-1] if older else (0, None)
         path = self.folder / f"checkpoint-{number + 1:06d}.npz"
-        snapshots.write(path, arrays)
+        with self._clock.saving():
+            snapshots.write(path, arrays)
         for _, other in older:
             if other != (self._sound or newest):
                 folders.discard(other)
-        self._sound, self._saved = path, time.monotonic()
+        self._sound = path
         stopping.check()
 
     def _claim(self) -> None:

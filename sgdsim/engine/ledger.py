@@ -6,13 +6,13 @@ record, and on whatever devices, it serves any run that has some of its chains.
 
 import re
 import secrets
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from sgdsim import folders
 from sgdsim.engine import pieces, progress, snapshots, stopping
+from sgdsim.engine.checkpoints import Clock
 from sgdsim.engine.leg import Leg
 from sgdsim.engine.pieces import Piece
 from sgdsim.errors import InputError
@@ -52,7 +52,7 @@ class Ledger:
         may_run: bool = True,
         on_save: Callable[[], None] = lambda: None,
     ) -> None:
-        self._folder, self._seconds = folder, seconds
+        self._folder, self._clock = folder, Clock(seconds)
         self._may_run, self._on_save = may_run, on_save
         self._span = f"{chains.start}-{chains.stop}"
         self._entries: dict[str, list[_Entry]] = {}
@@ -60,7 +60,6 @@ class Ledger:
             self._index(path)
         self._waiting: snapshots.Arrays = {}
         self._sound: set[Path] = set()
-        self._saved = time.monotonic()
 
     def drive(self, leg: Leg) -> None:
         """Bring a leg to its end, from as far as the records reach."""
@@ -81,14 +80,17 @@ class Ledger:
         def unsaved() -> snapshots.Arrays:
             return _arrays(leg, [piece for piece in leg.pieces if piece.chains not in kept])
 
-        while not leg.run(pause=self._due):
-            self.flush()
-            self._save_running(unsaved())
+        while not leg.run(pause=self._clock.due):
+            with self._clock.saving():
+                self.flush()
+                self._save_running(unsaved())
             progress.say(f"Saved a checkpoint at {leg.share():.0%}.")
             stopping.check()
         self._waiting |= unsaved()
-        if self._due() or sum(a.nbytes for a in self._waiting.values()) > _WAITING_BYTES:
-            self.flush()
+        large = sum(array.nbytes for array in self._waiting.values()) > _WAITING_BYTES
+        if large or self._clock.due():
+            with self._clock.saving():
+                self.flush()
             stopping.check()
 
     def flush(self) -> None:
@@ -96,9 +98,6 @@ class Ledger:
         if self._waiting:
             self._write(f"done-{self._span}-{secrets.token_hex(6)}", self._waiting)
             self._waiting = {}
-
-    def _due(self) -> bool:
-        return bool(stopping.requested()) or time.monotonic() - self._saved >= self._seconds
 
     def _save_running(self, arrays: snapshots.Arrays) -> None:
         """Replace the checkpoints of this run's chains, but for the last sound one."""
@@ -113,7 +112,6 @@ class Ledger:
         path = self._folder / f"{name}.npz"
         snapshots.write(path, arrays)
         self._on_save()
-        self._saved = time.monotonic()
         return path
 
     def _index(self, path: Path) -> None:

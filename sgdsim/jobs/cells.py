@@ -41,6 +41,8 @@ class Worker:
         job, cell = self.job, task.cell
         if (found := self.folder.finished(job, cell)) is not None:
             return found
+        if task.whole and (found := self.folder.take(job, cell, self.others)) is not None:
+            return found
         if job.grid or not task.whole:
             part = [f"chains {task.chains[0]:,} to {task.chains[-1]:,}"] * (not task.whole)
             what = ", ".join([str(cell)] * bool(job.grid) + part)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -106,6 +106,22 @@ class Folder:
                 "for at least as many, or choose another folder."
             )
         return result if had == wanted else None
+
+    def take(self, job: Job, cell: Cell, others: Sequence["Folder"]) -> Result | None:
+        """A cell's result from another folder of the job, with its work for adding chains later.
+
+        The work behind a result with too few chains is taken if there is none here.
+        """
+        for source in (other for other in others if other.result_of(cell).exists()):
+            result, work = source.finished(job, cell), self.work_of(cell)
+            with folders.writing(work):
+                if result is not None or not work.exists():
+                    for path in source.work_of(cell).glob("[!.]*"):
+                        folders.copy(path, work / path.name)
+                if result is not None:
+                    folders.copy(source.result_of(cell), self.result_of(cell))
+                    return result
+        return None
 
     def check(self, job: Job, shard: Shard | None = None) -> None:
         """Refuse a folder that holds anything of another job's."""

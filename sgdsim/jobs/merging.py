@@ -1,14 +1,12 @@
 """Join the shards of a job into the result that one run would have given."""
 
 import os
-import shutil
 from collections.abc import Sequence
-from pathlib import Path
 
 from sgdsim import folders
 from sgdsim.engine import devices, stopping
 from sgdsim.errors import InputError
-from sgdsim.jobs import running, shares
+from sgdsim.jobs import running
 from sgdsim.jobs.cells import Worker
 from sgdsim.jobs.folder import Folder, Record
 from sgdsim.jobs.job import Job, read
@@ -39,8 +37,6 @@ def merge(
     shards = _complete(found)
     whole = _job_of(*found[0], read(job) if job else None)
     with stopping.listening(), root.claimed(whole):
-        for shard, folder in shards.items():
-            _take_whole_cells(whole, shard, folder, root)
         worker = Worker(whole, root, devices.chosen("cpu", 1), [*shards.values()], may_run=False)
         result = running.conclude(worker)
     assert result is not None
@@ -100,32 +96,3 @@ def _job_of(folder: Folder, record: Record, given: Job | None) -> Job:
             "the shards ran, with its files beside it."
         )
     return job
-
-
-def _take_whole_cells(job: Job, shard: Shard, source: Folder, target: Folder) -> None:
-    for cell in (task.cell for task in shares.tasks_of(job, shard) if task.whole):
-        if target.finished(job, cell) is None and source.result_of(cell).exists():
-            # The work comes too, so that more chains can be added later.
-            for path in source.work_of(cell).glob("[!.]*"):
-                _copy(path, target.work_of(cell) / path.name)
-            _copy(source.result_of(cell), target.result_of(cell))
-
-
-def _copy(source: Path, target: Path) -> None:
-    def link(old: str | Path, new: str | Path) -> None:
-        """Files are replaced and never changed, so two folders can share them."""
-        try:
-            os.link(old, new)
-        except OSError:
-            shutil.copyfile(old, new)
-
-    with folders.writing(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with folders.replacing(target) as partial:
-            if source.is_dir():
-                shutil.copytree(
-                    source, partial, copy_function=link, ignore=shutil.ignore_patterns(".*")
-                )
-                folders.discard(target)
-            else:
-                link(source, partial)

@@ -137,6 +137,8 @@ def train(
         shapes = shapes_of(passes.model)
         entrants = ruling.entrants(chosen, setting)
         makers = _makers(entrants, shapes["params"], book)
+        watch, total = placement.current().watch, steps * len(seeded) * len(entrants)
+        watch(0, total)
         if progress:
             log.say(
                 f"Training {passes.model.title} on {where} in {precision}: {steps:,} steps a run"
@@ -144,8 +146,6 @@ def train(
         records: dict[str, list[Arrays]] = {name: [] for name in entrants}
         # Seeds come first, so that a study cut short has compared all its rules.
         runs = list(itertools.product(seeded, entrants))
-        watch = placement.current().watch
-        watch(0, steps * len(runs))
         for number, (own, name) in enumerate(runs, 1):
             while (record := book.record(name, own)) is None:
                 run = Run(course, makers[name], entrants[name].step_sizes, own)
@@ -155,7 +155,7 @@ def train(
                     while not run.ended:
                         run.step()
                         book.keep(name, own, run)
-                        watch(steps * (number - 1) + run.steps, steps * len(runs))
+                        watch(steps * (number - 1) + run.steps, total)
                         show(run.steps / steps, run.latest())
                 if label:
                     log.say(f"{label}: {run.latest()}")

@@ -92,7 +92,7 @@ class Stack:
         rows = [(e.value, e.stderr, *e.interval, e.exact, e.asymptotic) for e in cells.values()]
         value, stderr, low, high, *known = map(whole, zip(*rows, strict=True))
         reasons = [f"(cell {n + 1}) {e.reason}" for n, e in cells.items() if e.reason]
-        more = f" {len(reasons):,} cells lack estimates." * (len(reasons) > 1)
+        more = f" {len(reasons):,} cells lack some numbers." * (len(reasons) > 1)
         reason = reasons[0] + more if reasons else None
         return Estimate(value, stderr, (low, high), *known).replace(
             reason=reason, dims=(*self._keys, *dims)

@@ -68,6 +68,7 @@ def test_a_training_grid_is_sharded_stopped_merged_and_given_more_seeds(run, mon
     assert (statuses, len(steps)) == ([143, 0, 0], 2 * 4)
     assert "Grid of train: 2 step_size" in run("merge out").out
     write(seeds=2)
+    assert (run("run job.toml --out out --shard 1/3").status, len(steps)) == (0, 3 * 4)
     assert (run("run job.toml --out out").status, len(steps)) == (0, 4 * 4)
     assert sgdsim.load("out")["test_accuracy"].dims == ("step_size", "rule", "epoch")
     monkeypatch.setattr(sys.modules["sgdsim.jobs.forecast"], "_TRAINING_SECONDS", 0)

@@ -2,13 +2,14 @@ import json
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from sgdsim import InputError
-from sgdsim.engine import stopping
+from sgdsim.engine import checkpoints, stopping
 from sgdsim.engine.checkpoints import Checkpoints
 
 RUN = {"seed": 1, "problem": {"hessian": (1, 0.5)}}
@@ -112,6 +113,19 @@ def test_a_signal_stops_the_run_after_the_next_save(tmp_path, cause):
         signal.signal(cause, before)
     assert (stop.value.status, stopping.requested()) == (128 + cause, None)
     assert restored(tmp_path)["n"] == 1
+
+
+@pytest.mark.parametrize(("seconds", "saving", "wait"), [(300, 1, 300), (300, 10, 600), (5, 10, 5)])
+def test_slow_saves_lengthen_only_a_long_interval(monkeypatch, seconds, saving, wait):
+    now = 0
+    monkeypatch.setattr(checkpoints, "time", SimpleNamespace(monotonic=lambda: now))
+    clock = checkpoints.Clock(seconds)
+    with clock.saving():
+        now += saving
+    now += wait - 1
+    assert not clock.due()
+    now += 1
+    assert clock.due()
 
 
 def test_it_works_off_the_main_thread(tmp_path):
