@@ -57,7 +57,10 @@ def step_sizes(ax: "Axes", result: "Training", rules: Sequence[str]) -> None:
     ax.set(xlabel="epoch", ylabel="step size", yscale="log")
     ax.locator_params("x", integer=True)
     if ax.lines:
-        ax.legend(frameon=False, fontsize="small")
+        # A layer that has stopped goes on cutting, which would squash the others.
+        low, high = ax.dataLim.intervaly
+        ax.set_ylim(max(low, high * 1e-6) / 2, 2 * high)
+        _legend(ax, len(rules))
 
 
 def _errors(
@@ -72,7 +75,12 @@ def _errors(
     bands = " (± 1 SE)" if result.settings["seeds"] > 1 else ""
     ax.set(xlabel=xlabel, ylabel=f"test error, %{bands}")
     ax.locator_params("x", integer=True)
-    ax.legend(frameon=False, fontsize="small", ncols=len(rules) // 12 + 1)
+    _legend(ax, len(rules))
+
+
+def _legend(ax: "Axes", entries: int) -> None:
+    beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "xx-small"}
+    ax.legend(frameon=False, **(beside if entries > 6 else {"fontsize": "small"}))
 
 
 def _label(rule: str) -> str:

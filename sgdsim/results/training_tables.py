@@ -57,7 +57,8 @@ def averages(result: "Training") -> Table:
         [rule, *(_cell(accuracy, (result.place(rule), k)) for k in range(len(tails)))]
         for rule in shown(result)
     ]
-    return _table(result, header, rows, ["Weights are averaged over that many last epochs."])
+    note = "Weights are averaged over that many last epochs. All get batch statistics anew."
+    return _table(result, header, rows, [note])
 
 
 def shortened(result: "Training") -> Table:
