@@ -50,7 +50,7 @@ def test_a_failed_claim_is_reported_as_such(run, monkeypatch):
     monkeypatch.setitem(claims.CLAIMS, "bad", bad)
     assert run("verify bad --report r").status == 1
     assert 'class="verdict fails"' in page("r")
-    assert "NOT REJECTED" in page("r")
+    assert "NOT REJECTED" in re.sub("</?span.*?>", "", page("r"))
     assert "<b>" not in page("r")
 
 
