@@ -20,7 +20,7 @@ class TrainConfig:
     """resnet18, or resnet8, resnet20 (the default), resnet44, ..., perhaps after preact-."""
     rules: tuple[str, ...] | None = None
     """Names such as hand-set (the default), constant, cosine, distance, distance-per-layer and
-    path-ratio, or file.py:name."""
+    path-ratio, or file.py:name. With --schedule, they replace a preset's."""
     epochs: int | None = None
     """Passes over the training images; 20 by default."""
     batch_size: int | None = None
@@ -31,12 +31,14 @@ class TrainConfig:
     """0.9 by default."""
     nesterov: bool = False
     """Use Nesterov's momentum in place of the heavy ball."""
+    no_nesterov: bool = False
+    """Use the heavy ball, where a preset has Nesterov's momentum."""
     weight_decay: float | None = None
     """5e-4 by default."""
     patience: int | None = None
     """The steps that a diagnostic waits; by default it grows with the run, up to 1,000."""
     cut_factor: float | None = None
-    """What a cut multiplies the step size by; 0.1 by default."""
+    """What a hand-set or a diagnostic's cut multiplies the step size by; 0.1 by default."""
     cut_at: tuple[float, ...] | None = None
     """The shares of the run after which hand-set cuts; 0.5,0.75 by default."""
     no_augment: bool = False

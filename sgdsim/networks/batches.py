@@ -36,7 +36,7 @@ class Epoch(NamedTuple):
     flips: Any
 
 
-def splits(data: Any, images: Any, validation_fraction: Any, seed: Any) -> dict[str, Pictures]:
+def splits(data: Any, images: Any, validation_fraction: Any, seed: int) -> dict[str, Pictures]:
     """The sets "train", "test" and, if a share is held out, "validation"."""
     whole = _checked(data) if isinstance(data, tuple | list) else load_cifar10(data)
     total = len(whole.train_labels)
@@ -47,7 +47,7 @@ def splits(data: Any, images: Any, validation_fraction: Any, seed: Any) -> dict[
     held = round(share * used)
     if share and not 0 < held < used:
         raise InputError(f"validation_fraction is {share:g}, which cannot split {used:,} images.")
-    order = np.random.default_rng(checks.count("data_seed", seed, at_least=0)).permutation(total)
+    order = np.random.default_rng(seed).permutation(total)
     chosen = {"train": order[held:used], "validation": order[:held]}
     sets = {k: (whole.train_images[r], whole.train_labels[r]) for k, r in chosen.items() if r.size}
     sets["test"] = whole.test_images, whole.test_labels

@@ -14,6 +14,10 @@ SIZES = ("laptop", "full")
 _LAPTOP = {"images": 10_000, "batch_size": 64}
 
 
+class Label(str):
+    """A preset's name that came with its settings. A bare name would mislabel another training."""
+
+
 def preset(name: str, size: str = "laptop") -> dict[str, Any]:
     """The arguments of `train`, but for the data, that make an experiment.
 
@@ -27,7 +31,7 @@ def preset(name: str, size: str = "laptop") -> dict[str, Any]:
     """
     full = checks.choice("size", size, SIZES) == "full"
     make = _cuts if checks.choice("preset", name, PRESETS) == "cuts" else _grid
-    return make(full) | ({} if full else _LAPTOP) | {"preset": name}
+    return make(full) | ({} if full else _LAPTOP) | {"preset": Label(name)}
 
 
 def _cuts(full: bool) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The step-size rules of network training, by name, with their waits scaled to the run."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -35,6 +36,19 @@ class Entrant(NamedTuple):
     """From ``step_sizes`` to the optimizer. All schedules share one, and so one compilation."""
     step_sizes: Floats
     """Of each step, before any diagnostic scales it. NaN where an optimizer keeps its own."""
+
+    @property
+    def is_schedule(self) -> bool:
+        """Whether ``step_sizes`` are all there is to it. An optimizer may scale them unseen."""
+        return isinstance(self.make, _Scheduled)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Scheduled:
+    setting: Setting
+
+    def __call__(self, step_sizes: Any) -> optax.GradientTransformation:
+        return _sgd(schedules.tabulated(step_sizes), self.setting)
 
 
 def default_patience(steps: int) -> int:
@@ -98,24 +112,30 @@ RULES: dict[str, Callable[..., Any]] = {
 }
 """The built-in rules. One that ends in "per_layer" gives each array its own step size."""
 
+DEFAULT = "hand_set"
+
 
 def entrants(rules: Mapping[str, Any], setting: Setting) -> dict[str, Entrant]:
     """The rules of `arena.named`, checked."""
-
-    def scheduled(step_sizes: Any) -> optax.GradientTransformation:
-        return _sgd(schedules.tabulated(step_sizes), setting)
-
     ready = {}
     for name, rule in rules.items():
         try:
             with tracing.blame("It"):
-                ready[name] = _entrant(rule, setting, scheduled)
+                ready[name] = _entrant(rule, setting)
         except InputError as error:
             raise type(error)(f"rules[{name!r}]: {error}") from error
     return ready
 
 
-def _entrant(rule: Any, setting: Setting, scheduled: Any) -> Entrant:
+def settings_used(rule: Any) -> set[str]:
+    """The fields of `Setting` that may have an effect on a rule."""
+    if hasattr(rule, "update"):
+        return set()
+    asked = arena.asked_of(rule, ("inner", *Setting._fields))
+    return {*asked, "momentum", "nesterov", *["step_size"] * ("inner" in asked)}
+
+
+def _entrant(rule: Any, setting: Setting) -> Entrant:
     offered = {"inner": _sgd(setting.step_size, setting), **setting._asdict()}
     asked = arena.asked_of(rule, offered)
     made = rule(**{name: offered[name] for name in asked}) if asked else rule
@@ -123,14 +143,16 @@ def _entrant(rule: Any, setting: Setting, scheduled: Any) -> Entrant:
         size = setting.step_size if "inner" in asked else np.nan
         return Entrant(lambda _: made, np.full(setting.steps, size))
     if not callable(made):
-        if asked == ["steps"]:
+        if asked in (["steps"], ["epochs"]):
             raise InputError("it asks for the length of the run. A schedule's argument is count.")
         made = schedules.constant(checks.number("a step size", made, above=0))
+    if arena.asked_of(made, ["epoch"]):
+        raise InputError("a schedule is given the count of steps, and not the epoch.")
     with tracing.precise():
         sizes = checks.array("its step sizes", jax.vmap(made)(np.arange(setting.steps)))
     if sizes.ndim != 1 or sizes.min() < 0:
         raise InputError("a schedule must give one number for each step, and none below 0.")
-    return Entrant(scheduled, sizes)
+    return Entrant(_Scheduled(setting), sizes)
 
 
 def _sgd(step_size: Any, setting: Setting) -> optax.GradientTransformation:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdsim import pytree
-from sgdsim.checks import Floats
 from sgdsim.errors import InputError
 from sgdsim.networks import batches, resnets, updates
 from sgdsim.networks.batches import Pictures
 from sgdsim.networks.passes import Passes
+from sgdsim.networks.rules import Entrant
 from sgdsim.pytree import Tree
 
 Arrays = dict[str, NDArray[Any]]
@@ -43,14 +43,13 @@ class Course(NamedTuple):
 class Run:
     """It ends after its last epoch, or after one in which its loss has overflowed."""
 
-    def __init__(self, course: Course, maker: updates.Maker, step_sizes: Floats, seed: int) -> None:
-        self._course, self._maker, self._step_sizes, self._seed = course, maker, step_sizes, seed
+    def __init__(self, course: Course, maker: updates.Maker, rule: Entrant, seed: int) -> None:
+        self._course, self._maker, self._rule, self._seed = course, maker, rule, seed
         put, variables = course.passes.put, resnets.initial(course.passes.model, seed)
-        self._numbers = put((step_sizes.astype(np.float32), np.float32(course.weight_decay)))
+        self._numbers = put((rule.step_sizes.astype(np.float32), np.float32(course.weight_decay)))
         self._batch_stats = put(variables["batch_stats"])
-        self._weights = put(
-            updates.begin(maker, bool(course.tails), put(variables["params"]), self._numbers[0])
-        )
+        first = updates.begin(maker, bool(course.tails), put(variables["params"]), self._numbers[0])
+        self._weights = put(first._replace(optimizer=updates.reseeded(first.optimizer, seed)))
         # A float32 sum over one epoch keeps enough digits, but one over a hundred would not.
         self._tail_sums = np.zeros((len(course.tails), pytree.flat(variables["params"]).size))
         self._plan: Any = None
@@ -137,7 +136,9 @@ class Run:
         diverged = not np.isfinite(found["train_loss"])
         found = {name: np.nan if diverged else value for name, value in found.items()}
         found |= updates.by_layer(weights) | {"images_per_second": speed}
-        found["step_size"] = self._step_sizes[self.steps - 1] * found["scale"]
+        if self._rule.is_schedule:
+            found["scale"] = np.ones_like(found["scale"])
+        found["step_size"] = self._rule.step_sizes[self.steps - 1] * found["scale"]
         self._note(found, epoch, course.epochs)
 
         if course.tails:
@@ -172,6 +173,8 @@ class Run:
         found: dict[str, Any] = {}
         for name in [name for name in course.sets if name != "train"]:
             means = course.passes.score(params, batch_stats, course.sets[name], course.batch_size)
+            # Outputs that have overflowed still have a largest entry, and so an accuracy.
+            means = np.where(np.isfinite(means).all(), means, np.nan)
             found |= {f"{name}_{score}": mean for score, mean in zip(SCORES, means, strict=True)}
         return found
 

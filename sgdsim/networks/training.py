@@ -16,7 +16,7 @@ from sgdsim.engine import checkpoints, placement, plan
 from sgdsim.engine import progress as log
 from sgdsim.engine.meter import meter
 from sgdsim.errors import InputError
-from sgdsim.networks import batches, ledger, updates
+from sgdsim.networks import batches, ledger, presets, updates
 from sgdsim.networks import rules as ruling
 from sgdsim.networks.passes import Passes
 from sgdsim.networks.resnets import resnet, shapes_of
@@ -32,7 +32,7 @@ MAX_BATCH = 4096
 
 def train(
     data: str | os.PathLike[str] | Images = "cifar10",
-    rules: str | Iterable[str] | Mapping[str, Any] = "hand_set",
+    rules: str | Iterable[str] | Mapping[str, Any] = ruling.DEFAULT,
     *,
     model: str = "resnet20",
     epochs: int = 20,
@@ -66,9 +66,9 @@ def train(
         data: "cifar10" to download it, a folder or an archive, or `data.Images`.
         rules: Names from `RULES`, or a dictionary from names of your choice to any of: a built-in
             name; a schedule or a step size; an optax optimizer, used as it is; or a function that
-            returns one of those. The function gets, by name, whichever it asks for of ``inner``
-            (SGD as set here), ``steps``, ``epochs`` and the arguments from ``step_size`` to
-            ``cut_at`` but for ``weight_decay``. At most 64.
+            returns one of the last three. The function gets, by name, whichever it asks for of
+            ``inner`` (SGD as set here), ``steps``, ``epochs`` and the arguments from ``step_size``
+            to ``cut_at`` but for ``weight_decay``. At most 64.
         model: A name that `resnet` takes.
         epochs: Passes over the images. Each leaves out those few that fill no whole batch.
         batch_size: Images in a step, divided among the local devices.
@@ -93,10 +93,16 @@ def train(
         checkpoint: A folder in which to save the work. The same call resumes from it, and one with
             more rules or seeds runs only the new ones.
         checkpoint_seconds: The interval between checkpoints.
-        preset: The experiment that this is, as `preset` sets it. It chooses the table and the plot.
+        preset: Set by ``train(**networks.preset(name))`` alone. It chooses the table and the plot.
         progress: Whether to show progress on stderr.
     """
+    if preset is not None and not isinstance(preset, presets.Label):
+        raise InputError(
+            f"preset={preset!r} would apply none of its settings. Call "
+            f"train(data, **sgdsim.networks.preset({preset!r}))."
+        )
     chosen = arena.named(rules, ruling.RULES)
+    data_seed = checks.count("data_seed", data_seed, at_least=0)
     first = checks.count("seed", seed, at_least=0, at_most=2**62)
     seeded = range(first, first + checks.count("seeds", seeds, at_most=MAX_SEEDS))
     epochs = checks.count("epochs", epochs, at_most=MAX_EPOCHS)
@@ -148,7 +154,7 @@ def train(
         runs = list(itertools.product(seeded, entrants))
         for number, (own, name) in enumerate(runs, 1):
             while (record := book.record(name, own)) is None:
-                run = Run(course, makers[name], entrants[name].step_sizes, own)
+                run = Run(course, makers[name], entrants[name], own)
                 label = f"{name}, seed {own} ({number} of {len(runs)})" if progress else None
                 book.resume(name, own, run)
                 with meter(label) as show:
@@ -163,7 +169,7 @@ def train(
 
     leaves = jax.tree.leaves(shapes)
     settings = identity | {
-        "preset": preset,
+        "preset": preset and str(preset),
         "data_seed": data_seed,
         "parameters": sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])),
         "shapes": {
@@ -192,7 +198,7 @@ def _optimizer(
 ) -> dict[str, Any]:
     momentum = checks.number("momentum", momentum, at_least=0, below=1)
     if nesterov and not momentum:
-        raise InputError("momentum is 0, which leaves Nesterov's method nothing to do. Raise it.")
+        raise InputError("Nesterov's method needs a momentum above 0. Raise it, or turn it off.")
     return {
         "step_size": checks.number("step_size", step_size, above=0),
         "momentum": momentum,

@@ -1,7 +1,7 @@
 """The optimizer's half of a training step, and what can be read from its state."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -58,15 +58,45 @@ def update(
     return pytree.cast_like(Weights(params, state, total, old.scores_sum + scores), old)
 
 
+def reseeded(optimizer: Tree, seed: int) -> Tree:
+    """A state whose random keys are this seed's own. Otherwise all seeds get the same noise."""
+    words = np.array(divmod(seed, 2**32), np.uint32)
+
+    def own(path: Any, leaf: Any) -> Any:
+        raw_key = "key" in jax.tree_util.keystr(path[-1:]) and leaf.dtype == np.uint32
+        if pytree.is_key(leaf) or raw_key:
+            return functools.reduce(jax.random.fold_in, words, leaf)
+        return leaf
+
+    return jax.tree.map_with_path(own, optimizer)
+
+
 def by_layer(weights: Weights) -> dict[str, Floats]:
-    """The scale, statistic and cuts of each array. Without one diagnostic, only 1 is known."""
-    nodes = jax.tree.leaves(weights.optimizer, lambda node: isinstance(node, Status))
-    found = [node for node in nodes if isinstance(node, Status)]
-    layers = len(jax.tree.leaves(weights.params))
-    status = Status(np.nan if found else 1, np.nan, np.nan, None)
-    if len(found) == 1 and len(jax.tree.leaves(found[0].scale)) in (1, layers):
-        status = jax.device_get(found[0])
-    return {
-        name: np.broadcast_to(np.array(jax.tree.leaves(getattr(status, name)), float), layers)
-        for name in ("scale", "statistic", "cuts")
-    }
+    """The scale, statistic and cuts of each array. They are NaN unless it has one diagnostic."""
+    layers = [path for path, _ in jax.tree.leaves_with_path(weights.params)]
+    found = {name: np.full(len(layers), np.nan) for name in ("scale", "statistic", "cuts")}
+    diagnostics = np.zeros(len(layers), int)
+    for status, own in _statuses(weights.optimizer, dict(enumerate(layers))):
+        diagnostics[own] += 1
+        if len(jax.tree.leaves(status.scale)) in (1, len(own)):
+            for name, values in found.items():
+                values[own] = jax.device_get(jax.tree.leaves(getattr(status, name)))
+    return {name: np.where(diagnostics == 1, values, np.nan) for name, values in found.items()}
+
+
+def _statuses(state: Tree, layers: dict[int, Any]) -> Iterator[tuple[Status, list[int]]]:
+    """Each status with its layers, which under optax.partition are those that leave no gap."""
+    for node in jax.tree.leaves(state, lambda node: isinstance(node, Status | optax.MaskedState)):
+        if isinstance(node, Status):
+            yield node, [*layers]
+        elif isinstance(node, optax.MaskedState):
+            parts = jax.tree.leaves_with_path(node, lambda part: isinstance(part, optax.MaskedNode))
+            gaps = [path for path, part in parts if isinstance(part, optax.MaskedNode)]
+            own = {i: path for i, path in layers.items() if not _in_a_gap(path, gaps)}
+            # A state that holds nothing like the parameters does not tell which are its own.
+            yield from _statuses(node.inner_state, own if gaps else {})
+
+
+def _in_a_gap(path: Any, gaps: list[Any]) -> bool:
+    """A gap stands for an array, or for a whole branch of the parameters."""
+    return any(gap[-n:] == path[:n] for gap in gaps for n in range(1, len(path) + 1))

@@ -2,10 +2,14 @@
 
 import ctypes
 import platform
+from collections.abc import Set
 from typing import Any
 
 from sgdsim import config, networks
+from sgdsim.arena.rules import named
+from sgdsim.errors import InputError
 from sgdsim.networks import presets
+from sgdsim.networks import rules as ruling
 from sgdsim.recipes import arguments, compare, optimizers
 from sgdsim.results import Result
 
@@ -29,8 +33,20 @@ def train(flags: config.TrainConfig) -> Result:
     rules = compare.rules_of(given.pop("rules", ()), networks.RULES) | _schedule(flags.schedule)
     options |= given | ({"rules": rules} if rules else {})
     options["augment"] = not options.pop("no_augment", False)
+    if options.pop("no_nesterov", False):
+        if flags.nesterov:
+            raise InputError("--nesterov and --no-nesterov contradict each other. Drop one.")
+        options["nesterov"] = False
+    _refuse_idle(given.keys(), options.get("rules", ruling.DEFAULT))
     _keep_freed_memory()
     return networks.train(**options)
+
+
+def _refuse_idle(given: Set[str], rules: Any) -> None:
+    """Refuse the flags that every one of these rules would ignore."""
+    used = {"epochs"}.union(*map(ruling.settings_used, named(rules, ruling.RULES).values()))
+    idle = [name for name in ruling.Setting._fields if name in given - used]
+    arguments.refuse_unused(idle, (), "This choice of rules")
 
 
 def _schedule(flags: config.ScheduleConfig) -> dict[str, Any]:

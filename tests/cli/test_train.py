@@ -24,6 +24,20 @@ def test_flags_replace_a_presets_settings(asked):
     assert (options["epochs"], options["augment"], len(options["rules"])) == (3, False, 27)
 
 
+def test_a_presets_nesterov_can_be_turned_off(asked):
+    assert asked("--preset schedules --no-nesterov")["nesterov"] is False
+
+
+def test_one_rule_that_uses_a_flag_is_enough(asked):
+    assert asked("--rules cosine,distance --patience 7 --momentum 0.5")["patience"] == 7
+
+
+def test_an_optimizer_of_ones_own_takes_no_momentum(refusal, tmp_path):
+    (tmp_path / "own.py").write_text("import optax\nadam = optax.adam(1e-3)")
+    message = refusal(f"train --data nowhere --rules {tmp_path}/own.py:adam --momentum 0.5")
+    assert "does not use --momentum" in message
+
+
 def test_a_schedule_joins_the_rules(asked):
     rules = asked("--rules Distance-per-layer --schedule step-decay --stages 2")["rules"]
     assert [*rules] == ["distance_per_layer", "step_decay(stages=2)"]
@@ -37,6 +51,10 @@ def test_a_schedule_joins_the_rules(asked):
         ("--preset cut", "Did you mean 'cuts'"),
         ("--stages 3", "does not use --stages"),
         ("--cut-factor 10", "--cut-factor must be above 0 and below 1"),
+        ("--data nowhere --patience 9", "does not use --patience"),
+        ("--data nowhere --rules step-decay --cut-factor 0.2", "does not use --cut-factor"),
+        ("--data nowhere --preset schedules --step-size 1", "does not use --step-size"),
+        ("--nesterov --no-nesterov", "contradict"),
         ("--data nowhere", "nowhere"),
     ],
 )

@@ -27,6 +27,17 @@ def test_each_diagnostic_can_be_read_by_layer(name):
     assert (found["scale"].tolist(), found["cuts"].tolist()) == ([1, 1], [0, 0])
 
 
+@pytest.mark.parametrize("per_layer", [False, True])
+@pytest.mark.parametrize("others", ["plain", {"w": "plain"}])
+def test_a_diagnostic_in_a_partition_speaks_for_its_own_layers(per_layer, others):
+    params = {name: {"w": np.ones(2, np.float32)} for name in "abc"}
+    watched = diagnostics.distance(optax.sgd(0.1), per_layer=per_layer)
+    parts = {"watched": watched, "plain": optax.sgd(0.5)}
+    state = optax.partition(parts, {"a": "watched", "b": others, "c": "watched"}).init(params)
+    found = updates.by_layer(updates.Weights(params, state, None, None))
+    np.testing.assert_array_equal(found["scale"], [1, np.nan, 1])
+
+
 def test_an_optimizer_that_ignores_the_step_size_reports_none():
     assert np.isnan(sizes(optax.adam(1e-3))).all()
     assert (sizes(lambda inner: diagnostics.pflug(inner)) == 0.1).all()
@@ -42,6 +53,8 @@ def test_patience_grows_with_the_run_up_to_the_customary():
         (RULES["yaida"], {"nesterov": True}, "heavy ball"),
         (lambda count: 1 - count, {}, "none below 0"),
         (lambda steps: 1 / steps, {}, "argument is count"),
+        (lambda epochs: 0.9**epochs, {}, "argument is count"),
+        (lambda epoch: 0.9**epoch, {}, "not the epoch"),
         (-1, {}, "above 0"),
     ],
 )

@@ -3,8 +3,8 @@ import numpy as np
 import optax
 import pytest
 
-from sgdsim import InputError, diagnostics
-from sgdsim.networks import batches, resnet, resnets
+from sgdsim import InputError, diagnostics, schedules
+from sgdsim.networks import batches, preset, resnet, resnets
 from sgdsim.networks.passes import Passes
 from sgdsim.pytree import flat
 
@@ -95,6 +95,30 @@ def test_a_rule_that_diverges_is_marked_and_the_others_go_on(train):
     assert "diverged" in result["test_accuracy"].reason and "diverged" in repr(result)
 
 
+def test_an_overflow_at_the_last_step_leaves_no_accuracy(train):
+    result = train({"late": schedules.tabulated([0.01] * 11 + [1e38])})
+    assert np.isnan(result["test_accuracy"].value[0]).tolist() == [False, False, True]
+
+
+def test_an_optimizers_noise_differs_by_seed_and_its_unseen_step_size_is_not_reported(train):
+    def shift(gradient, key, params):
+        noise = jax.random.uniform(key, maxval=1e-2)
+        return jax.tree.map(lambda leaf: 0 * leaf + noise, gradient), key
+
+    noisy = optax.GradientTransformation(lambda params: jax.random.key(0), shift)
+    result = train({"noisy": lambda inner: optax.chain(inner, noisy)}, seeds=2, epochs=1)
+    assert np.isnan(result.arrays["step_size"].values).all()
+    first, second = (result.variables(seed=k)["params"]["head"]["bias"][0] for k in (0, 1))
+    assert first != second
+
+
+def test_a_preset_takes_other_settings_and_keeps_its_name(train):
+    result = train(
+        **preset("cuts") | {"rules": "constant", "images": 32, "batch_size": 8, "epochs": 3}
+    )
+    assert (result.settings["preset"], result.rules) == ("cuts", ["constant"])
+
+
 def test_other_numbers_compile_nothing(train, compilations):
     train("hand_set")
     compilations.clear()
@@ -130,6 +154,7 @@ def test_bfloat16_lowers_for_accelerators_and_keeps_float32_weights(images, plat
         ({"rules": "distanse"}, "Did you mean 'distance'"),
         ({"rules": {"search": optax.lbfgs()}}, r"rules\['search'\] failed"),
         ({"batch_size": 64}, "only 32 images"),
+        ({"preset": "cuts"}, "would apply none of its settings"),
         ({"images": 33}, "only 32"),
         ({"epochs": 10**6}, "epochs must be at most"),
         ({"validation_fraction": 0.001}, "cannot split"),
