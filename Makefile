@@ -29,7 +29,7 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf .venv
+	rm -rf .venv .venv-newer
 
 # One stamp for each extra, written only once its installation has succeeded.
 $(VENV)/.has-%: pyproject.toml $(VENV)/.made

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, kw_only=True)
 class ScheduleConfig:
-    """A schedule starts from --step-size, and its horizon is --steps."""
+    """A schedule starts from --step-size, and its horizon is the length of the run."""
 
     schedule: str | None = None
     """constant (the default), inverse-time, polynomial, exponential, step-decay, cosine,
