@@ -204,7 +204,9 @@ def test_ctrl_c_ends_a_run_that_would_take_days(instance, monkeypatch):
 
 
 def test_progress_is_plain_in_a_log(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_ticks", lambda futures: iter([0.5, 2.0, 31.0, 32.0]))
+    clock, waits = iter([0, 0.5, 2, 31, 32]), iter([((), True)] * 4 + [((), False)])
+    monkeypatch.setattr("sgdsim.engine.meter.time", types.SimpleNamespace(monotonic=clock.__next__))
+    monkeypatch.setattr(progress, "wait", lambda *_, **__: next(waits))
     progress.follow([Future()], lambda: 0.25, "stationary")
     assert tuple(capsys.readouterr()) == ("", "stationary: 25% after 31 s\n")
 
