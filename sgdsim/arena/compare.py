@@ -12,6 +12,7 @@ from sgdsim.arena import cuts, scores, suites, walk
 from sgdsim.arena.match import MAX_HORIZONS, SCORES, Match
 from sgdsim.arena.rules import RULES, Entrant, Rule, Setting, entrant, named
 from sgdsim.checks import Floats
+from sgdsim.engine import placement
 from sgdsim.errors import InputError
 from sgdsim.problems import Problem
 from sgdsim.problems.rows import held_out_of
@@ -163,7 +164,9 @@ def _horizons(horizons: Sequence[int] | None, steps: int) -> NDArray[np.int64]:
 
 
 def _entrants(rules: Mapping[str, Any], setting: Setting) -> dict[str, Entrant]:
-    ready = {name: each for name, rule in rules.items() if (each := entrant(name, rule, setting))}
+    with placement.using(None):  # a study that a rule runs to tune itself is no part of a job
+        made = {name: entrant(name, rule, setting) for name, rule in rules.items()}
+    ready = {name: each for name, each in made.items() if each}
     if not ready:
         raise InputError(
             f"rules holds only {', '.join(rules)}, which cannot run on this "

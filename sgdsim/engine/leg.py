@@ -13,6 +13,11 @@ from sgdsim import tracing
 from sgdsim.engine import pieces, progress
 from sgdsim.engine.pieces import Piece, Rows
 from sgdsim.engine.stepper import Stepper
+from sgdsim.errors import LimitError
+
+
+class NoRoomError(LimitError):
+    """The chains do not fit in this machine's memory, though they may in another's."""
 
 
 class Leg:
@@ -37,7 +42,10 @@ class Leg:
         self.stepper, self.stops, self.name, self.pilot = stepper, stops, name, pilot
         self.pieces = [piece._replace(read=0) for piece in start]
         self.chains, self.steps = stepper.chains, range(start[0].step, stops[-1])
-        self.memory = stepper.checked_memory(len(stops), begun=start[0].held is not None)
+        try:
+            self.memory = stepper.checked_memory(len(stops), begun=start[0].held is not None)
+        except LimitError as error:
+            raise NoRoomError(str(error)) from None
         self.readings = jax.tree.map(
             lambda leaf: np.empty((len(stops), *leaf.shape, len(self.chains)), leaf.dtype),
             stepper.outline.reading,

@@ -43,6 +43,7 @@ class Worker:
             return found
         if task.whole and (found := self.folder.take(job, cell, self.others)) is not None:
             return found
+        job.check_files(cell)
         if job.grid or not task.whole:
             part = [f"chains {task.chains[0]:,} to {task.chains[-1]:,}"] * (not task.whole)
             what = ", ".join([str(cell)] * bool(job.grid) + part)

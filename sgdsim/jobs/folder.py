@@ -17,7 +17,9 @@ from sgdsim.results import Result, storage
 FORMAT_VERSION = 1
 RECORD = "job.json"
 
-_WORK = ("result.*", "cells/*.nc", "work/*", "shard-*-of-*/work/*")
+_WORK = [
+    place + name for place in ("", "shard-*-of-*/") for name in ("result.*", "cells/*.nc", "work/*")
+]
 _CLAIM_SECONDS = 120
 
 
@@ -48,6 +50,8 @@ class Folder:
     """The output of a job, or of one shard within that."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if path == "":  # as from a shell's variable that is not set
+            raise InputError("The name of the folder is empty. For the current one, give a dot.")
         self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
         self.result = self.path / storage.JOB_RESULT
 
@@ -77,10 +81,10 @@ class Folder:
             job, saved["files"], saved["shard"] and Shard(*saved["shard"]), saved["finished"]
         )
 
-    def holds(self, job: Job) -> bool:
+    def holds(self, job: Job, files: dict[str, str]) -> bool:
         """Whether what is here is this job's, for whatever number of chains."""
         record = self.record()
-        return record is not None and not record.difference(job, job.files)
+        return record is not None and not record.difference(job, files)
 
     def write(self, record: Record) -> None:
         """Replace the record."""
@@ -100,6 +104,11 @@ class Folder:
             return None
         if "job" not in result.settings:
             raise InputError(f"{path} was written by no job. Move it, or choose another folder.")
+        if cause := job.difference(cell, result.settings["job"]):
+            raise InputError(
+                f"{path} is the result of other settings: {cause}. Move it, or choose another "
+                "folder."
+            )
         if (had := result.settings["job"]["settings"][job.counted]) > wanted:
             raise InputError(
                 f"{job.counted} is {wanted:,}, but {path} has {had:,}, and would lose some. Ask "

@@ -73,10 +73,9 @@ def forecast(
     tasks = shares.tasks_of(job, None if shard is None else shares.shard_of(shard))
     used = local.chosen(device or job.device, devices)
     rehearsal.check(job, tasks, used)
-    # Evenly spaced cells could all have the same value of a key.
-    chosen = sorted(random.Random(0).sample(range(len(tasks)), min(len(tasks), _CELLS_TRIED)))
+    sizes = list(map(_work, tasks))
     speeds: dict[Any, float] = {}
-    trials = {i: _Trial(job, tasks[i], used, speeds) for i in chosen}
+    trials = {i: _Trial(job, tasks[i], used, speeds) for i in _tried(sizes)}
     cells = [
         {
             "cell": task.cell.number,
@@ -90,16 +89,38 @@ def forecast(
         }
         for i, task in enumerate(tasks)
     ]
-    times = [trial.seconds for trial in trials.values()]
-    # The first pays for compiling.
-    seconds = sum(times) + (len(tasks) - len(times)) * sum(times[1:]) / max(len(times) - 1, 1)
     host, each = np.max([(0, 0), *(trial.memory for trial in trials.values())], axis=0).tolist()
     title = f"{job.path.name}: {job.command} on {local.described(used)}"
     if any("relative_error" in task.cell.settings for task in tasks):
         title += "\nThe time is that of the first round; relative_error may double it many times."
     if job.counted == "seeds":
         title += "\nThe time leaves out the evaluations after each epoch."
-    return Forecast(title, cells, seconds, psutil.Process().memory_info().rss + host, each)
+    held = psutil.Process().memory_info().rss
+    return Forecast(title, cells, _total(trials, sizes), held + host, each)
+
+
+def _work(task: Task) -> int:
+    """What a task's time is about proportional to."""
+    settings = task.cell.settings
+    return len(task.chains) * settings.get("steps", settings.get("epochs", 1))
+
+
+def _tried(sizes: list[int]) -> list[int]:
+    """The largest task, and others at random: evenly spaced ones could all share a key's value."""
+    if len(sizes) <= _CELLS_TRIED:
+        return [*range(len(sizes))]
+    drawn = random.Random(0).sample(range(len(sizes)), _CELLS_TRIED - 1)
+    return sorted({sizes.index(max(sizes)), *drawn})
+
+
+def _total(trials: dict[int, "_Trial"], sizes: list[int]) -> float:
+    """A task that was not tried costs as much to set up as the others, and more with its size."""
+    seconds = sum(trial.seconds for trial in trials.values())
+    if rest := [size for i, size in enumerate(sizes) if i not in trials]:
+        setting_up = np.mean([trial.spent for trial in trials.values()][1:])  # the first compiles
+        rate = sum(trial.skipped for trial in trials.values()) / sum(sizes[i] for i in trials)
+        seconds += len(rest) * float(setting_up) + rate * sum(rest)
+    return seconds
 
 
 class _Enough(BaseException):
@@ -112,13 +133,14 @@ class _Trial:
     def __init__(
         self, job: Job, task: Task, used: tuple[Any, ...], speeds: dict[Any, float]
     ) -> None:
-        self.seconds, self.memory, self._speeds = 0.0, (0, 0), speeds
+        self.skipped, self.memory, self._speeds = 0.0, (0, 0), speeds
         self._warm: tuple[int, float] | None = None
         began, place = time.monotonic(), Placement(used, drive=self._drive, watch=self._watch)
         # The study goes on with made-up readings, to reach its later legs. Its result is dropped.
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(_Enough):
             job.result(task.cell, len(task.chains), place)
-        self.seconds += time.monotonic() - began
+        self.spent = time.monotonic() - began
+        self.seconds = self.spent + self.skipped
         held = (used[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
         self.memory = self.memory[0], max(self.memory[1], held)
 
@@ -127,7 +149,7 @@ class _Trial:
             return
         first, began = self._warm = self._warm or (taken, time.monotonic())
         if taken > first and (passed := time.monotonic() - began) > _TRAINING_SECONDS:
-            self.seconds += passed / (taken - first) * (total - taken)
+            self.skipped += passed / (taken - first) * (total - taken)
             raise _Enough
 
     def _drive(self, leg: Leg) -> None:
@@ -144,7 +166,7 @@ class _Trial:
             if _run_for(leg, _TRIAL_SECONDS):
                 return
             self._speeds[kernel] = (leg.share() - share) / (time.monotonic() - began)
-        self.seconds += (1 - leg.share()) / self._speeds[kernel]
+        self.skipped += (1 - leg.share()) / self._speeds[kernel]
         ones = {
             name: np.broadcast_to(np.ones((), dtype), (len(leg.chains), *shape))
             for name, (shape, dtype) in leg.shapes(len(leg.stops)).items()

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import difflib
 import functools
 import hashlib
 import itertools
@@ -16,14 +17,14 @@ from typing import Any, NamedTuple
 
 import jax
 
-from sgdsim import checks, config
+from sgdsim import checks, config, folders
 from sgdsim.config import fields
 from sgdsim.engine import checkpoints, devices, placement
 from sgdsim.engine.placement import Placement
 from sgdsim.errors import InputError
 from sgdsim.jobs import keys
 from sgdsim.recipes import messages
-from sgdsim.results import Result
+from sgdsim.results import Result, storage
 
 MAX_CELLS = 10_000
 
@@ -84,15 +85,27 @@ class Job:
     @functools.cached_property
     def files(self) -> dict[str, str]:
         """The SHA-256 of each file that the job names."""
-        found = {}
-        for key, given in {**self.settings, **self.grid}.items():
-            for text in _texts(given):
-                name = text if key in _FILES else text.rpartition(":")[0]
-                path = self.path.parent / os.path.expanduser(name)  # noqa: PTH111
-                if name not in found and os.path.isfile(path):  # noqa: PTH113, for any length
-                    with path.open("rb") as file:
-                        found[name] = hashlib.file_digest(file, "sha256").hexdigest()
-        return found
+        return self._digests(self.settings | self.grid)
+
+    def check_files(self, cell: Cell) -> None:
+        """Each cell reads its files anew, so refuse one that has changed since the job began."""
+        for name, digest in self._digests(cell.settings).items():
+            if digest != self.files.get(name):
+                raise InputError(
+                    f"The file {name} has changed while the job ran. Restore it, and run the same "
+                    "command again."
+                )
+
+    def difference(self, cell: Cell, provenance: dict[str, Any]) -> str | None:
+        """In words, what shows a result not to be this cell's, whatever its number of chains."""
+
+        def identity(command: str, settings: dict[str, Any]) -> Any:
+            # An earlier release's result lacks the settings that have been added since.
+            whole = fields.defaults_of(_RECIPES[self.command][0]) | settings
+            return storage.plain({"command": command} | whole | {self.counted: None})
+
+        there = identity(provenance["command"], provenance["settings"])
+        return folders.difference(there, identity(self.command, cell.settings))
 
     def table(self) -> dict[str, Any]:
         """What `of_table` makes this job of, in JSON's types."""
@@ -114,6 +127,17 @@ class Job:
         ):
             return function(settings)
 
+    def _digests(self, settings: dict[str, Any]) -> dict[str, str]:
+        found = {}
+        for key, given in settings.items():
+            for text in _texts(given):
+                name = text if key in _FILES else text.rpartition(":")[0]
+                path = self.path.parent / os.path.expanduser(name)  # noqa: PTH111
+                if name not in found and os.path.isfile(path):  # noqa: PTH113, for any length
+                    with path.open("rb") as file:
+                        found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return found
+
 
 def read(path: str | os.PathLike[str]) -> Job:
     """The job in a TOML file."""
@@ -122,6 +146,8 @@ def read(path: str | os.PathLike[str]) -> Job:
         table = tomllib.loads(source.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{source} is not UTF-8 text, as TOML must be. Save it as such.") from None
     except ValueError as error:
         raise InputError(f"{source} is not TOML: {error}. sgdsim example prints some.") from None
     with messages.within(source.name):
@@ -132,7 +158,12 @@ def of_table(table: dict[str, Any], path: Path) -> Job:
     """The job that a file at ``path`` with these keys would be."""
     table = dict(table)
     if "command" not in table:
-        raise InputError(f'it needs a line such as command = "sweep", for {", ".join(_RECIPES)}.')
+        typed = {key.lower(): key for key in table}
+        if near := difflib.get_close_matches("command", typed, n=1, cutoff=0.75):
+            raise InputError(f"a job has no key {typed[near[0]]!r}. The nearest is 'command'.")
+        raise InputError(
+            f'it needs a line such as command = "sweep" at its top, for {", ".join(_RECIPES)}.'
+        )
     command = checks.choice("command", table.pop("command"), _RECIPES)
     kind = _RECIPES[command][0]
     kinds = {k: v for k, v in fields.kinds_of(kind).items() if k not in (*_OUTPUT, *_RUNNING)}
@@ -148,14 +179,28 @@ def of_table(table: dict[str, Any], path: Path) -> Job:
     job = Job(path, command, defaults | given, grid, **running)
     checks.choice("device", job.device, devices.KINDS)
     checks.number("checkpoint_seconds", job.checkpoint_seconds, at_least=0)
-    for count in grid.get(job.counted) or [job.settings[job.counted]]:
-        checks.count(job.counted, count, at_most=2**31)
+    counts = grid.get(job.counted) or [job.settings[job.counted]]
+    most = max(checks.count(job.counted, count, at_most=2**31) for count in counts)
+    if job.counted == "seeds":
+        _refuse_shared_runs(grid.get("seed", []), most)
     return job
+
+
+def _refuse_shared_runs(firsts: list[int], seeds: int) -> None:
+    """A training's seeds count up from its first, so cells would pass for independent wrongly."""
+    for low, high in itertools.pairwise(sorted(firsts)):
+        if high - low < seeds:
+            raise InputError(
+                f"seeds is {seeds:,}, so the cells with seed = {low} and seed = {high} would both "
+                f"run seed {high}. Put the values of seed at least {seeds:,} apart."
+            )
 
 
 def _grid(table: Any, kinds: dict[str, Any], command: str) -> dict[str, list[Any]]:
     if not isinstance(table, dict):
         raise InputError("grid must be a table: a line [grid], and under it a list for each key.")
+    if fixed := [key for key in table if key.replace("-", "_") in _RUNNING]:
+        raise InputError(f"{fixed[0]} holds for the whole job. Put it before [grid].")
     grid = {}
     for key, values in keys.named(table, kinds, f"the grid of a {command} job").items():
         if not isinstance(values, list) or not values:

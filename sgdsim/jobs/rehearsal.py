@@ -1,12 +1,12 @@
 """Take each cell as far as its first step, so that a bad value is refused before any work."""
 
-import contextlib
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from sgdsim.engine import stopping
+from sgdsim.engine.leg import Leg, NoRoomError
 from sgdsim.engine.placement import Placement
-from sgdsim.jobs.job import Job
+from sgdsim.jobs.job import Cell, Job
 from sgdsim.jobs.shares import Task
 
 
@@ -14,13 +14,33 @@ class _Ready(BaseException):
     """A study has accepted its settings, and is about to run."""
 
 
+class _Searching(BaseException):
+    """A study is about to search for its burn-in, and has settings left to check."""
+
+
 def check(job: Job, tasks: Iterable[Task], devices: tuple[Any, ...]) -> None:
-    """Raise the error of the first task that could not start."""
-
-    def halt(*_: Any) -> NoReturn:
-        raise _Ready
-
+    """Raise the error of the first task that could not start, or whose cell could not be merged."""
     for task in tasks:
         stopping.check()
-        with contextlib.suppress(_Ready):
-            job.result(task.cell, len(task.chains), Placement(devices, drive=halt, watch=halt))
+        count = task.cell.settings[job.counted]
+        try:
+            _begin(job, task.cell, count, devices)
+        except NoRoomError:
+            if len(task.chains) == count:
+                raise
+            _begin(job, task.cell, len(task.chains), devices)  # only this share must fit here
+
+
+def _begin(job: Job, cell: Cell, count: int, devices: tuple[Any, ...], **changes: Any) -> None:
+    def drive(leg: Leg) -> NoReturn:
+        raise _Searching if leg.pilot else _Ready
+
+    def watch(*_: int) -> NoReturn:
+        raise _Ready
+
+    try:
+        job.result(cell, count, Placement(devices, drive=drive, watch=watch), **changes)
+    except _Searching:
+        _begin(job, cell, count, devices, burn_in=1)
+    except _Ready:
+        pass

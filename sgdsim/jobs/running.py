@@ -55,7 +55,7 @@ def run(
             who = f"Process {team.rank} of {team.size}" if team.size > 1 else "Running"
             progress.say(f"{who} on {platform.node()} with {local.described(used)}.")
             others = [folder for folder in (root, *root.shards()) if folder.path != own.path]
-            worker = Worker(job, own, used, [each for each in others if each.holds(job)])
+            worker = Worker(job, own, used, [each for each in others if each.holds(job, job.files)])
             if team.size > 1:
                 for task in mine:
                     worker.result(task)
@@ -69,7 +69,8 @@ def conclude(worker: Worker, shard: Shard | None = None) -> Result | None:
     results = ((task.cell, worker.result(task)) for task in shares.tasks_of(job, shard))
     if shard:
         for cell, _ in results:
-            ledger.tidy(folder.work_of(cell))
+            if cell.number not in worker.failures:  # with more memory, say, it could go on
+                ledger.tidy(folder.work_of(cell))
         result = None
         progress.say(f"{folder.path} is finished. Once all are, run sgdsim merge on their folder.")
     else:

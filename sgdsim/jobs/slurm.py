@@ -46,7 +46,7 @@ def script(path: str | os.PathLike[str], out: str | os.PathLike[str], config: Sb
         )
     if "\\" in str(folder.path):
         raise InputError("out must have no backslash, which SLURM drops from the name of a log.")
-    gpus = config.gpus or ("1" if job.device == "gpu" else None)
+    gpus = _gpus(config.gpus, job.device)
     logs = str(folder.path).replace("%", "%%")
     texts = {
         "job-name": config.name or job.path.stem,
@@ -68,7 +68,7 @@ def script(path: str | os.PathLike[str], out: str | os.PathLike[str], config: Sb
         "open-mode=append",
     ]
     folder.check(job)
-    # With few chains, since this machine's memory says nothing of the cluster's.
+    # Only a few chains need fit, since this machine's memory says nothing of the cluster's.
     few = [task._replace(chains=task.chains[:2]) for task in shares.tasks_of(job)]
     rehearsal.check(job, few, devices.chosen("cpu", 1))
     with folders.writing(folder.path):
@@ -82,6 +82,15 @@ def script(path: str | os.PathLike[str], out: str | os.PathLike[str], config: Sb
         own="${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" if shards > 1 else "$SLURM_JOB_ID",
         warned=128 + signal.SIGUSR1,
     )
+
+
+def _gpus(asked: str | None, device: str) -> str | None:
+    """What to ask SLURM for, or None for no GPU."""
+    if asked != "0":
+        return asked or ("1" if device == "gpu" else None)
+    if device == "gpu":
+        raise InputError("gpus is 0, but the job file asks for a GPU. Change one of them.")
+    return None
 
 
 def _quoted(name: str, text: str) -> str:

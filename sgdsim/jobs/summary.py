@@ -20,12 +20,13 @@ def of_cells(job: Job, results: Iterable[tuple[Cell, Result | None]]) -> Result 
         return next(iter(results))[1]
     labels = {key: _coordinate(values) for key, values in job.grid.items()}
     stack = stacking.Stack(labels)
-    seconds = 0.0
+    seconds, files = 0.0, {}
     attempts: list[tuple[str, Any]] = []
     for cell, result in results:
         if result is not None:
             stack.add(cell.number - 1, result)
             seconds += result.settings["job"]["seconds"]
+            files = result.settings["job"]["files"]  # they need not be on this machine
             used = [
                 (each["devices"], each["versions"]) for each in result.settings["job"]["attempts"]
             ]
@@ -39,7 +40,7 @@ def of_cells(job: Job, results: Iterable[tuple[Cell, Result | None]]) -> Result 
             "command": job.command,
             "settings": job.settings,
             "grid": job.grid,
-            "files": job.files,
+            "files": files,
             "seconds": round(seconds, 3),
             "devices": list(dict.fromkeys(devices for devices, _ in attempts)),
         },
@@ -53,7 +54,7 @@ def so_far(folder: Folder) -> Result:
     if record is None or (folder.result.exists() and (record.finished or not record.job.grid)):
         return load(folder.path)
     job = record.job
-    places = [folder, *(shard for shard in folder.shards() if shard.holds(job))]
+    places = [folder, *(shard for shard in folder.shards() if shard.holds(job, record.files))]
 
     def finished(cell: Cell) -> Result | None:
         found = (place.finished(job, cell) for place in places)

@@ -1,4 +1,7 @@
 import re
+import shutil
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -6,6 +9,8 @@ import xarray
 
 import sgdsim
 from sgdsim import InputError, folders, jobs
+from sgdsim.config import SbatchConfig
+from sgdsim.engine import ledger
 from sgdsim.jobs.job import read
 
 
@@ -27,6 +32,7 @@ from sgdsim.jobs.job import read
         ({"ridge": 1}, "problem quadratic does not use ridge"),
         ({"device": "cuda"}, "device must be one of"),
         ({"out": "a.nc"}, "out has no place in a job"),
+        ({"grid": {"checkpoint-seconds": 60}}, "holds for the whole job. Put it before [grid]"),
         ({"grid": {"seed": 1}}, "seed is under [grid], so it must be a list"),
         ({"grid": {"seed": [1, 1]}}, "seed has a value twice"),
         ({"grid": {"step_size": [0.1, 9]}}, "cell 2 (step_size = 9.0): step_size"),
@@ -44,6 +50,9 @@ def test_a_bad_key_is_refused_before_any_work(job, work, out, changes, message):
     ("text", "message"),
     [
         ("steps = 1", "needs a line such as command"),
+        ('Comand = "sweep"', "no key 'Comand'. The nearest is 'command'"),
+        ("# \N{MICRO SIGN}", "not UTF-8"),
+        ('command = "train"\nseeds = 3\n[grid]\nseed = [5, 0, 3]', "both run seed 5"),
         ('command = "swep"', "Did you mean 'sweep'"),
         ("command = sweep", "is not TOML.*line 1"),
         ('command = "sweep"\n[problem]\ndim = 2', "problem is a table"),
@@ -51,7 +60,7 @@ def test_a_bad_key_is_refused_before_any_work(job, work, out, changes, message):
     ],
 )
 def test_a_bad_file_is_refused(tmp_path, text, message):
-    (tmp_path / "job.toml").write_text(text)
+    (tmp_path / "job.toml").write_text(text, encoding="cp1252")
     with pytest.raises(InputError, match=message):
         read(tmp_path / "job.toml")
 
@@ -73,6 +82,52 @@ def test_paths_are_relative_to_the_file_and_their_contents_count(job, work, same
     path.with_name("my matrix.csv").write_text("1,0.3\n0.3,0.6")
     with pytest.raises(InputError, match=r"the file my matrix\.csv differs"):
         jobs.run(path, "here")
+
+
+def test_a_bad_value_is_refused_before_the_search_for_a_burn_in(job, work, out):
+    with pytest.raises(InputError, match="precision must be one of"):
+        jobs.run(job("restart", precision="double"), out)
+    assert (work.steps, out.exists()) == (0, False)
+
+
+def test_a_file_that_changes_between_cells_stops_the_job(job, work, out, monkeypatch):
+    path, matrix = job(hessian="H.csv", grid={"seed": [1, 2]}), out.with_name("H.csv")
+    matrix.write_text("1,0.3\n0.3,0.5")
+    monkeypatch.setattr(ledger, "tidy", lambda _: matrix.write_text("1,0.3\n0.3,0.6"))
+    with pytest.raises(InputError, match=r"H\.csv has changed while the job ran"):
+        jobs.run(path, out)
+    assert [path.name for path in out.glob("cells/*")] == ["1.nc"]
+
+
+def test_a_result_of_other_settings_is_not_mixed_in(job, work, out):
+    jobs.run(job(grid={"seed": [1, 2]}), out)
+    shutil.copy(out / "cells" / "1.nc", out / "cells" / "2.nc")
+    with pytest.raises(InputError, match=r"2\.nc is the result of other settings: seed is 1 there"):
+        jobs.run(job(grid={"seed": [1, 2]}), out)
+
+
+def test_an_empty_name_is_not_the_current_folder(job, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="name of the folder is empty"):
+        jobs.run(job(), "")
+
+
+def test_a_script_for_no_gpus_asks_for_none(job, out):
+    assert "gpu" not in jobs.script(job(), out, SbatchConfig(gpus="0")).replace(out.parent.name, "")
+    with pytest.raises(InputError, match="gpus is 0, but the job file asks"):
+        jobs.script(job(device="gpu"), out, SbatchConfig(gpus="0"))
+
+
+def test_a_forecast_weighs_the_cells_that_it_does_not_try(job, monkeypatch):
+    def trial(job, task, *_):
+        skipped = task.cell.settings["steps"]
+        return types.SimpleNamespace(spent=1, skipped=skipped, seconds=1 + skipped, memory=(0, 0))
+
+    monkeypatch.setattr(sys.modules["sgdsim.jobs.forecast"], "_Trial", trial)
+    steps = [*range(1, 19), 10**6, 10**9]
+    cost = jobs.forecast(job(grid={"steps": steps}))
+    assert cost.seconds == pytest.approx(len(steps) + sum(steps), rel=1e-12)
+    assert "seconds" in cost.cells[-1]
 
 
 def test_a_folder_belongs_to_one_job(job, work, out):

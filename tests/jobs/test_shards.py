@@ -1,10 +1,15 @@
 import shutil
+import types
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sgdsim import InputError, folders, jobs
+from sgdsim.engine.ledger import Ledger
+from sgdsim.errors import LimitError
+from sgdsim.jobs import summary
+from sgdsim.jobs.folder import Folder
 from sgdsim.jobs.shares import Task, divided
 
 
@@ -76,6 +81,55 @@ def test_merge_needs_the_files_that_the_shards_read(job, work, out):
     with pytest.raises(InputError, match=r"H\.csv differs.*--job"):
         jobs.merge(out)
     assert jobs.merge(out, job=moved / "job.toml").settings["chains"] == 11
+
+
+def test_a_shard_refuses_a_cell_that_could_not_be_merged(job, work, out):
+    with pytest.raises(InputError, match=r"chains must be .*at most 65,536"):
+        jobs.run(job("compare", chains=70_000), out, shard="1/10000")
+
+
+def test_only_its_share_must_fit_in_a_shards_memory(job, work, out, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(available=1e6))
+    with pytest.raises(LimitError):
+        jobs.run(job(chains=100_000), out)
+    jobs.run(job(chains=100_000), out, shard="1/10000")
+    assert work.steps == 10 * 301
+
+
+def test_a_shard_that_meets_a_limit_keeps_its_checkpoint(job, work, out, monkeypatch):
+    def short_of_memory(*_):
+        raise LimitError("no memory")
+
+    before = work.stop(500, jobs.run, job(), out, shard="1/2")
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "drive", short_of_memory)
+        with pytest.raises(InputError, match="no memory"):
+            jobs.run(job(), out, shard="1/2")
+    assert before + work.during(jobs.run, job(), out, shard="1/2")[1] == 5 * 301
+
+
+def test_a_shards_cells_need_neither_their_work_nor_their_files(job, work, out):
+    grid, matrix = {"seed": [1, 2]}, out.with_name("H.csv")
+    matrix.write_text("1,0.3\n0.3,0.5")
+    jobs.run(job(hessian="H.csv", grid=grid), out, shard="1/2")
+    shutil.rmtree(out / "shard-1-of-2" / "work")
+    matrix.unlink()
+    assert [*summary.so_far(Folder(out)).settings["job"]["files"]] == ["H.csv"]
+    with pytest.raises(InputError, match="holds the work of another job"):
+        jobs.run(job(grid=grid), out)
+
+
+def test_a_rule_that_tunes_itself_is_the_same_in_each_shard(job, work, same, out):
+    out.with_name("own.py").write_text(
+        "import sgdsim\n"
+        "def tuned(problem):\n"
+        "    trial = sgdsim.stationary(problem, 0.1, chains=2, steps=1)\n"
+        "    return sgdsim.schedules.constant(float(trial['excess_risk'].value))"
+    )
+    path = job("compare", rules="own.py:tuned", chains=4, steps=10)
+    for shard in ("1/2", "2/2"):
+        jobs.run(path, out, shard=shard)
+    same(jobs.merge(out), jobs.run(path, out.with_name("whole")), 1e-5)
 
 
 @pytest.mark.parametrize("shard", ["0/3", "4/3", "1", "a/b"])
