@@ -1,6 +1,8 @@
-"""Progress on stderr: a bar at a terminal or in a notebook, plain lines in a log."""
+"""Progress on stderr: a bar at a terminal or in a notebook with widgets, or else plain lines."""
 
 import contextlib
+import importlib.util
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -28,17 +30,23 @@ def meter(label: str | None, before: float = 0.0) -> Iterator[Callable[..., None
             from rich.console import Console
 
             console = Console(stderr=True)
-            if console.is_terminal or console.is_jupyter:
+            if _shows_bars(console):
                 bar = stack.enter_context(_bar(console))
         note = f"; {note}" if note else ""
         if bar:
             bar.update(bar.task_ids[0], completed=done, description=label + note)
         elif waited > due:
-            console.out(f"{label}: {done:.0%} after {before + waited:.0f} s{note}", highlight=False)
+            print(f"{label}: {done:.0%} after {before + waited:.0f} s{note}", file=sys.stderr)
             due += _LOG_SECONDS
 
     with contextlib.ExitStack() as stack:
         yield show
+
+
+def _shows_bars(console: Any) -> bool:
+    if console.is_jupyter:  # asked first, since a kernel's FORCE_COLOR passes for a terminal
+        return importlib.util.find_spec("ipywidgets") is not None
+    return bool(console.is_terminal)
 
 
 def _bar(console: Any) -> Any:
