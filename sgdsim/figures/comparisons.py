@@ -6,7 +6,7 @@ from sgdsim import schedules
 from sgdsim.arena.compare import compare
 from sgdsim.figures import settings
 from sgdsim.figures.core import DIAGNOSTICS, Drawing, figure
-from sgdsim.figures.findings import below, last, ratio
+from sgdsim.figures.findings import below, last, ratio, stalls
 from sgdsim.figures.lab import Lab
 from sgdsim.figures.panels import Panel, Series
 from sgdsim.figures.settings import RISK, STEP
@@ -106,6 +106,7 @@ def _compared(
         below(
             f"over itself at `n = {n[earlier]:,}`", ratio(last(own), own.select((earlier,))), 0.5
         ),
+        stalls("constant step", n, risks[_CONSTANT, "last"]),
     ]
     finals = [
         [k, *(tables.with_error(e.value[-1], e.stderr[-1]) for e in (risks[k, s] for s in _SCORES))]
@@ -117,6 +118,7 @@ def _compared(
         checks,
         f"{settings.words(lab, name, chains)} All rules get the same samples, "
         "and are not tuned. The distance rule halves the step size; Pflug's divides it by 4, and "
-        "waits 10,000 steps after a cut.",
+        "waits 10,000 steps after a cut, which puts its stall off. The verdict does not say that "
+        "the distance rule is the best of these; the table compares them.",
         [tables.Table(f"Excess risk ± SE after {steps:,} steps", header, finals)],
     )

@@ -135,6 +135,11 @@ def averaging(lab: Lab) -> Drawing:
     floor = exact["minimax_floor"].value
     curves.append(Series("minimax, `d sigma^2 / (2n)`", exact.steps, floor, "guide"))
     over = exact["polyak_excess_risk"].value[-1] / floor[-1]
-    checks.append(below("constant step's average over minimax", over, 2))
+    early = int(exact.steps.searchsorted(100))
+    lag = exact["polyak_bias"].value[early] / exact["bias"].value[early]
+    checks += [
+        above(f"constant step's bias, average over last, `n = {exact.steps[early]}`", lag, 1),
+        below("constant step's average over minimax", over, 2),
+    ]
     panel = Panel(STEP, RISK, curves, ylim=(None, 3))
     return Drawing([panel], checks, settings.words(lab, "least_squares", chains))

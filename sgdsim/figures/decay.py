@@ -27,8 +27,8 @@ _SETTING = (
 
 @figure(STEP_DECAY, "The final error against the condition number")
 def condition_number(lab: Lab) -> Drawing:
-    """Under the best steps of the form `a / (b + n^alpha)`, the last iterate's risk grows in
-    proportion to the condition number `kappa`. Under step decay it does not grow.
+    """Under the best steps of the form `a / (b + n^alpha)`, the last iterate's risk grows about
+    in proportion to the condition number `kappa`. Under step decay it does not grow.
     """
     steps, chains = lab.size((2**16, 1024), (2**18, 4096))
     tuned = [best_polynomial(kappa, steps) for kappa in KAPPAS]
@@ -78,7 +78,7 @@ def _over_minimax(
 @figure(STEP_DECAY, "No schedule is good at every step")
 def anytime(lab: Lab) -> Drawing:
     """Step decay is near the minimax risk only at its horizon. Under any schedule the last iterate
-    is, time and again, about `kappa / 8` times worse than minimax, which an average avoids.
+    has, time and again, at least about `kappa / 8` times the minimax risk. An average avoids that.
     """
     kappa, (steps, chains) = 64, lab.size((2**18, 512), (2**20, 2048))
     records = np.concatenate([np.geomspace(256, steps, 41), np.linspace(0.5, 1, 21) * steps])

@@ -105,9 +105,9 @@ def _series(ax: Axes, series: Series, look: dict[str, Any]) -> Artist:
     elif series.kind == "rings":  # hollow, since they may coincide
         (handle,) = ax.plot(x, y, linestyle="", markersize=5.5, fillstyle="none", **look)
     elif series.kind == "cloud":
-        (handle,) = ax.plot(x, y, ".", color=colour, alpha=0.5, markersize=3, markeredgewidth=0)
-    elif series.kind == "path":
-        (handle,) = ax.plot(x, y, color=colour, linewidth=0.7, zorder=2.2)
+        (handle,) = ax.plot(x, y, ".", color=colour, alpha=0.5, ms=3, mew=0, zorder=1.6)
+    elif series.kind == "path":  # over a cloud, but under the curve that many paths would hide
+        (handle,) = ax.plot(x, y, color=colour, linewidth=0.7, zorder=1.8)
     elif series.kind == "bars":
         handle = ax.bar(x, y, x[1] - x[0], color=colour, linewidth=0)[0]
     elif "linestyle" in look:

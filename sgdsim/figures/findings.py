@@ -25,6 +25,13 @@ def ratio(top: Estimate, bottom: Estimate) -> Value:
     return Value(float(value), float(abs(value) * relative))
 
 
+def stalls(label: str, n: np.ndarray, risk: Estimate) -> Row:
+    """Ten times the steps did not halve the risk, as any rate from `n^(-1/3)` up would."""
+    earlier = int(n.searchsorted(n[-1] / 10, side="right")) - 1
+    kept = ratio(last(risk), risk.select((earlier,)))
+    return rows.at_least(f"{label}: final risk over that at `n = {n[earlier]:,}`", kept, 0.5)
+
+
 def below(label: str, measured: Measured, bound: float) -> Row:
     """The value itself is at most ``bound``: a wide error bar does not excuse it."""
     return rows.strict(rows.at_most(label, measured, bound))

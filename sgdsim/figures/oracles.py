@@ -71,5 +71,6 @@ def _against(
             Panel(STEP, STEP_SIZE, step_sizes, title="Step size"),
         ],
         checks,
-        f"{settings.words(lab, name, chains)} The oracle first cuts after step {ends[0]:,}.",
+        f"{settings.words(lab, name, chains)} The oracle first cuts after step {ends[0]:,}. "
+        "The step size drawn at `n` is that of the next step.",
     )

@@ -7,7 +7,7 @@ from sgdsim.claims.matrices import STANDARD
 from sgdsim.claims.rows import equal
 from sgdsim.figures import settings
 from sgdsim.figures.core import DIAGNOSTICS, Drawing, figure
-from sgdsim.figures.findings import above, agrees, below, last
+from sgdsim.figures.findings import above, agrees, below, last, stalls
 from sgdsim.figures.lab import Lab
 from sgdsim.figures.panels import Panel, Series
 from sgdsim.figures.pflug_runs import CUT, after_cut, chance, curve_of, under_pflug
@@ -33,6 +33,7 @@ def pflug_restarts(lab: Lab) -> Drawing:
         below(f"{s.label}: final median step over `1/(mu n)`", s.columns()[1][-1] / needed[-1], 1)
         for s in sizes
     ]
+    checks.append(stalls(risks[0].label, n, runs[risks[0].label]["excess_risk"]))
     sizes.append(Series("`1/(mu n)`", n, needed, "guide"))
     return Drawing(
         [
@@ -43,7 +44,7 @@ def pflug_restarts(lab: Lab) -> Drawing:
         ],
         checks,
         f"{settings.words(lab, 'least_squares', runs[sizes[0].label].settings['chains'])} Each cut "
-        "halves the step size.",
+        "halves the step size. Step sizes go on falling below the axis, as the CSV file shows.",
     )
 
 
@@ -112,11 +113,12 @@ def coin_toss(lab: Lab) -> Drawing:
     `gamma -> 0` for every `alpha < 2`. Only a wait of more than `gamma^-2` steps gives a sure sign.
     """
     fine, longest = np.geomspace(0.1, 1e-5, 17), lab.size(4 * 10**4, 10**5)
-    series, checks = [], []
+    series, checks, chains = [], [], set()
     for exponent in _EXPONENTS:
         cells = [(size, round(size**-exponent)) for size in fine.tolist()]
         cheap = [cell for cell in cells[::2] if cell[1] <= longest]
         runs = [after_cut(lab, *cell) for cell in cheap]
+        chains |= {run.settings["chains"] for run in runs}
         fires = curve_of(runs, "prob_nonpositive")
         exact = [chance(*cell) for cell in cells]
         label, sizes = f"`alpha = {exponent}`", [size for size, _ in cheap]
@@ -140,5 +142,6 @@ def coin_toss(lab: Lab) -> Drawing:
         ],
         checks,
         f"{settings.WORDS['plane']} Chains start from the stationary law of `{CUT} gamma`. Points "
-        f"are simulated where `n` is at most {longest:,}.",
+        f"are simulated where `n` is at most {longest:,}, on {min(chains):,} to {max(chains):,} "
+        "chains.",
     )

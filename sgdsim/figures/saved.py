@@ -33,8 +33,9 @@ def gains(label: str, accuracy: Estimate, points: float) -> Row:
 
 
 def heading(result: Training) -> str:
-    """The network and the data, since a preset has several sizes."""
-    return f"{verbatim(result.settings['model'])}, {result.settings['images']['train']:,} images"
+    """What was run, since a preset has several sizes and a figure travels without its caption."""
+    model, images, seeds = (result.settings[key] for key in ("model", "images", "seeds"))
+    return f"{verbatim(model)}, {images['train']:,} images, {seeds:,} seed{'s' * (seeds > 1)}"
 
 
 def words(result: Training) -> str:

@@ -34,13 +34,8 @@ class Folder:
             tempfile.TemporaryFile(dir=self.path).close()  # permissions alone do not tell
             entries, sums = self._record()
             self._refuse_foreign([stem + end for stem in stems for end in SUFFIXES], sums)
-        for stem in stems:
-            kept = any((self.path / f"{stem}{end}").exists() for end in SUFFIXES)
-            if stem in entries and entries[stem].full and kept and not full:
-                raise InputError(
-                    f"{self.path} holds {stem} at its full size, which a quick run would replace. "
-                    "Choose another folder, or delete that figure's files."
-                )
+        for stem in () if full else stems:
+            self._refuse_quick(stem, entries)
 
     @property
     def page(self) -> Path:
@@ -51,6 +46,8 @@ class Folder:
         """Write an entry's files, given by their suffixes, and then the page."""
         with self._writing(), folders.lock(self.path / _LOCK, seconds=60):
             entries, sums = self._record()
+            if files and not entry.full:  # a full run may have ended meanwhile
+                self._refuse_quick(entry.stem, entries)
             if entry.verdict != NOT_RUN or f"{entry.stem}.png" not in sums:
                 entries[entry.stem] = entry
             new = {entry.stem + suffix: data for suffix, data in files.items()}
@@ -94,6 +91,14 @@ class Folder:
                     f"{self.path / name} {cause}, and would be replaced. Move it, or choose "
                     "another folder."
                 )
+
+    def _refuse_quick(self, stem: str, entries: Mapping[str, Entry]) -> None:
+        kept = any((self.path / f"{stem}{end}").exists() for end in SUFFIXES)
+        if stem in entries and entries[stem].full and kept:
+            raise InputError(
+                f"{self.path} holds {stem} at its full size, which a quick run would replace. "
+                "Choose another folder, or delete that figure's files."
+            )
 
     def _write(self, files: Mapping[str, bytes]) -> None:
         """Rename only once all are written, so that a full disk leaves the report as it was."""

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from sgdsim import InputError, figures, theory
 from sgdsim.claims.matrices import STANDARD
 from sgdsim.claims.rows import equal
-from sgdsim.figures import FIGURES, drawing, pflug_runs
+from sgdsim.figures import FIGURES, drawing, findings, pflug_runs
 from sgdsim.figures.core import Drawing
 from sgdsim.figures.lab import Lab
 from sgdsim.figures.panels import Panel, Series, gaps_of
@@ -65,6 +65,13 @@ def test_a_statement_that_the_runs_do_not_show_fails(tmp_path, monkeypatch, chec
         FIGURES, "pflug", dataclasses.replace(FIGURES["pflug"], make=lambda _: made)
     )
     assert figures.reproduce("pflug", out=tmp_path)[0].verdict == "fails"
+
+
+@pytest.mark.parametrize(("rate", "stalled"), [(0, True), (0.5, False)])
+def test_a_risk_that_goes_on_falling_has_not_stalled(rate, stalled):
+    n = 10 ** np.arange(5)
+    risk = estimates.Estimate(n ** -float(rate), 0.01 * n ** -float(rate), (0 * n, 2 + 0 * n))
+    assert findings.stalls("", n, risk).passed == stalled
 
 
 def test_a_gap_in_a_curve_is_explained():

@@ -92,9 +92,12 @@ def test_a_users_file_is_refused_before_the_run_and_after_it(folder, files, name
 
 
 def test_a_quick_run_does_not_replace_a_full_one(folder, files):
+    under_way = Folder(folder, ["a"])
     Folder(folder, ["a"], full=True).add(entry(full=True), files)
     with pytest.raises(InputError, match="full size"):
         Folder(folder, ["a"])
+    with pytest.raises(InputError, match="full size"):
+        under_way.add(entry(), files)
     Folder(folder, ["a"], full=True)
 
 
