@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sgdsim.errors import InputError, LimitError
+from sgdsim.memo import remembered
 
 Floats = NDArray[np.float64]
 
 # Relative to the diagonal: wide enough for a matrix that was computed in float32.
 _ASYMMETRY = 1e-6
+
+_eigenvalues = remembered(np.linalg.eigvalsh, results=16)
 
 
 def number(
@@ -123,7 +126,7 @@ def spectrum(symmetric: Floats) -> Floats:
     """The eigenvalues, with those that are zero up to rounding set to exactly zero."""
     if symmetric.ndim == 1:
         return symmetric
-    eigenvalues = np.linalg.eigvalsh(symmetric)
+    eigenvalues = _eigenvalues(symmetric)
     rounding = 8 * len(symmetric) * np.finfo(float).eps * np.abs(eigenvalues).max()
     return np.where(np.abs(eigenvalues) <= rounding, 0.0, eigenvalues)
 
@@ -145,7 +148,7 @@ def _unrounded(symmetric: Floats, single: bool) -> Floats:
     scale = np.sqrt(np.abs(np.diag(symmetric)))
     scales = np.outer(*[np.where(scale > 0, scale, 1.0)] * 2)
     correlations = symmetric / scales
-    eigenvalues = np.linalg.eigvalsh(correlations)
+    eigenvalues = _eigenvalues(correlations)
     noise = math.sqrt(len(symmetric)) * np.finfo(np.float32).eps
     # Only float32 tells that a tiny positive eigenvalue is rounding too.
     ceiling, floor = noise * single, -100 * noise

@@ -101,7 +101,19 @@ def floats_as(tree: Tree, dtype: Any) -> Tree:
 
 def is_key(leaf: Any) -> bool:
     """Whether a leaf is a typed JAX random key."""
-    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    dtype = getattr(leaf, "dtype", np.dtype(float))
+    return not isinstance(dtype, np.dtype) and jnp.issubdtype(dtype, jax.dtypes.prng_key)
+
+
+def named(tree: Tree) -> dict[str, Any]:
+    """The leaves of a pytree, by their paths."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
+
+
+def raw(leaf: Any) -> Any:
+    """An array as it is, and a random key as its words."""
+    return jax.random.key_data(leaf) if is_key(leaf) else leaf
 
 
 def ravel(tree: Tree) -> jax.Array:

@@ -61,8 +61,7 @@ class Code(Generic[T]):
             )
         digest = hashlib.blake2b(f"{program}{jax.tree.structure(self.output)}".encode())
         for constant in _constants(program):
-            data = jax.random.key_data(constant) if pytree.is_key(constant) else constant
-            digest.update(np.asarray(data).tobytes())
+            digest.update(np.asarray(pytree.raw(constant)).tobytes())
         self._digest = digest.digest()
 
     def __eq__(self, other: object) -> bool:
@@ -100,6 +99,14 @@ def is_smooth(program: Any) -> bool:
         return equation.primitive.name in _KINKS or not all(map(is_smooth, _nested(equation)))
 
     return not any(map(has_kink, program.eqns))
+
+
+def equations(program: Any) -> Iterator[Any]:
+    """The operations of a traced program, and of the programs nested in it."""
+    for equation in program.eqns:
+        yield equation
+        for inner in _nested(equation):
+            yield from equations(inner)
 
 
 def _constants(program: Any) -> Iterator[Any]:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from sgdsim.engine.kernel import Kernel, Tile
+from sgdsim.engine.kernel import Kernel, Span, Tile
 from sgdsim.engine.plan import Plan, compiler_options
 from sgdsim.engine.program import Outline
 from sgdsim.pytree import Tree
@@ -61,11 +61,11 @@ def traced(signature: Signature, plan: Plan, readings: int, mesh: Any = None) ->
 
     width = plan.width * (1 if mesh is None else mesh.size)
     functions = (begin, advance) if mesh is None else _spread(begin, advance, outline, given, mesh)
-    key, edges = np.zeros(2, np.uint32), np.zeros(readings + 1, np.int64)
+    key, span = np.zeros(2, np.uint32), Span(np.zeros(readings + 1, np.int64), np.True_)
     given = jax.tree.map(lambda a: jax.ShapeDtypeStruct((*a.shape, width), a.dtype), given)
     first = jax.jit(functions[0]).trace(numbers, key, np.uint32(0), given)
     tile = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), first.out_info)
-    return first, jax.jit(functions[1], donate_argnums=2).trace(numbers, key, tile, edges)
+    return first, jax.jit(functions[1], donate_argnums=2).trace(numbers, key, tile, span)
 
 
 def on_each(arrays: Tree, devices: tuple[Any, ...]) -> Tree:

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from sgdsim import checks, noise
+from sgdsim import checks, noise, pytree
 from sgdsim.checks import Floats
 from sgdsim.engine import pieces, placement, plan
 from sgdsim.engine.kernel import Tile
@@ -98,7 +98,7 @@ class Ensemble:
             if isinstance(piece.held, Tile):
                 leaves = jax.tree.leaves(select(piece.held.state))
                 return [pieces.rows_of(leaf, len(piece.chains)) for leaf in leaves]
-            leaves = [piece.rows()[name] for name in pieces.named(outline)]
+            leaves = [piece.rows()[name] for name in pytree.named(outline)]
             return jax.tree.leaves(select(jax.tree.unflatten(structure, leaves)["state"]))
 
         columns = zip(*map(rows, self._pieces), strict=True)

@@ -1,12 +1,13 @@
 """The step kernel: a program written for one chain, run on a tile of chains."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from sgdsim import pytree
+from sgdsim.engine import fusing
 from sgdsim.engine.lanes import over_chains
 from sgdsim.engine.plan import Plan
 from sgdsim.engine.program import Outline, Program
@@ -24,6 +25,15 @@ class Tile(NamedTuple):
     chains: Array
     state: Tree
     totals: Tree
+
+
+class Span(NamedTuple):
+    """The steps of one call."""
+
+    edges: Any
+    """Where it starts, and then each step at which it halts. -1 pads them."""
+    read: Any
+    """Whether to take a reading at each halt, which may cost a pass over a data set."""
 
 
 class Kernel(NamedTuple):
@@ -48,23 +58,28 @@ class Kernel(NamedTuple):
             chains, *over_chains(one, self.plan.width, True, (outline.varies, True))(values, given)
         )
 
-    def advance(self, tile: Tile, edges: Array) -> tuple[Tile, Tree]:
-        """Run from step ``edges[0]``, with a reading at each later edge. -1 pads the edges."""
-        block = self.plan.block
+    def advance(self, tile: Tile, span: Span) -> tuple[Tile, Tree]:
+        """Run through the span, and return the readings taken on the way."""
+        block, edges = self.plan.block, span.edges
 
         def to_next_edge(i: Array, carry: tuple[Tile, Tree]) -> tuple[Tile, Tree]:
             tile, rows = carry
             low, high = edges[i], edges[i + 1]
-            tile = lax.fori_loop(
-                low // block,
-                (high + block - 1) // block,
-                lambda n, tile: self._run_block(tile, n * block, low, high),
-                tile,
-            )
-            tile, row = self._observe(tile, high)
-            return tile, jax.tree.map(
-                lambda old, new: lax.dynamic_update_index_in_dim(old, new, i, 0), rows, row
-            )
+
+            def run(tile: Tile) -> Tile:
+                blocks = low // block, (high + block - 1) // block
+                return lax.fori_loop(
+                    *blocks, lambda n, tile: self._run_block(tile, n * block, low, high), tile
+                )
+
+            def read(tile: Tile, rows: Tree) -> tuple[Tile, Tree]:
+                tile, row = self._observe(tile, high)
+                return tile, jax.tree.map(
+                    lambda old, new: lax.dynamic_update_index_in_dim(old, new, i, 0), rows, row
+                )
+
+            tile = fusing.as_one(run, tile, low < 0) if self.plan.staged else run(tile)
+            return lax.cond(span.read, read, lambda *carry: carry, tile, rows)
 
         rows = jax.tree.map(
             lambda leaf: jnp.zeros((len(edges) - 1, *leaf.shape, self.plan.width), leaf.dtype),

@@ -14,17 +14,30 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import Literal
 
+from sgdsim.engine import rows
 from sgdsim.pytree import Tree
 
-_ELEMENTWISE = {
+ELEMENTWISE = {
     *("add", "add_any", "sub", "mul", "div", "rem", "neg", "abs", "sign", "max", "min", "clamp"),
     *("pow", "integer_pow", "square", "sqrt", "rsqrt", "exp", "exp2", "expm1", "log", "log1p"),
-    *("logistic", "tanh", "sin", "cos", "erf", "erfc", "floor", "ceil", "round", "is_finite"),
+    *(
+        "logistic",
+        "tanh",
+        "sin",
+        "cos",
+        "acos",
+        "erf",
+        "erfc",
+        "floor",
+        "ceil",
+        "round",
+        "is_finite",
+    ),
     *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "not", "select_n"),
     *("shift_left", "shift_right_logical", "shift_right_arithmetic", "convert_element_type"),
 }
 # Operations that only call a nested program, with the parameter that holds it.
-_CALLS = {
+CALLS = {
     "jit": "jaxpr",
     "remat2": "jaxpr",
     "checkpoint": "jaxpr",
@@ -35,6 +48,7 @@ _CALLS = {
 # Up to these numbers of multiplications, a fused loop beats a call to a matrix library.
 _SHARED_MATRIX = 64
 _OWN_MATRIX = 2**16
+_FLOAT32_TERMS = 4096
 
 
 class _Value(NamedTuple):
@@ -109,8 +123,8 @@ def _replay(program: Any, inputs: Sequence[_Value], width: int) -> list[_Value]:
 
 def _apply(equation: Any, inputs: list[_Value], width: int) -> list[_Value]:
     name, params = equation.primitive.name, equation.params
-    if name in _CALLS:
-        return _replay(params[_CALLS[name]], inputs, width)
+    if name in CALLS:
+        return _replay(params[CALLS[name]], inputs, width)
 
     def bind(*arrays: Any) -> list[Any]:
         result = equation.primitive.bind(*arrays, **params)
@@ -123,7 +137,7 @@ def _apply(equation: Any, inputs: list[_Value], width: int) -> list[_Value]:
     if name == "dot_general" and _is_small(equation, inputs):
         return _map(lambda a, b: _multiply_and_sum(equation, a, b), inputs, width)[0]
     shape, first = (*equation.outvars[0].aval.shape, width), inputs[0].array
-    if name in _ELEMENTWISE:
+    if name in ELEMENTWISE:
         arrays = bind(*(_wide(value, width, shape) for value in inputs))
     elif name == "broadcast_in_dim":
         kept = (*params["broadcast_dimensions"], len(shape) - 1)
@@ -137,6 +151,10 @@ def _apply(equation: Any, inputs: list[_Value], width: int) -> list[_Value]:
     elif name == "dynamic_update_slice" and not any(value.varies for value in inputs[2:]):
         whole, part = (_wide(value, width) for value in inputs[:2])
         arrays = [lax.dynamic_update_slice(whole, part, _starts(inputs[2:]))]
+    elif name == "reduce_sum" and _is_long(equation):
+        arrays = [jnp.sum(first, params["axes"], jnp.float64).astype(first.dtype)]
+    elif name == "gather" and rows.applies(equation) and not inputs[0].varies:
+        arrays = [rows.taken(first, inputs[1].array)]
     elif name in ("concatenate", "split"):
         arrays = bind(*(_wide(value, width) for value in inputs))
     else:
@@ -179,6 +197,12 @@ def _branch(branches: Any, index: _Value, inputs: list[_Value], width: int) -> l
         jax.eval_shape(lambda branch=branch: run(branch))
     arrays = lax.switch(index.array, [lambda branch=branch: run(branch) for branch in branches])
     return list(map(_Value, arrays, varies))
+
+
+def _is_long(reduction: Any) -> bool:
+    """Whether float32 would lose digits, since on a CPU the terms are added one by one."""
+    terms, total = reduction.invars[0].aval, reduction.outvars[0].aval
+    return terms.dtype == jnp.float32 and terms.size > _FLOAT32_TERMS * total.size
 
 
 def _is_small(equation: Any, inputs: list[_Value]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from sgdsim import tracing
+from sgdsim import pytree, tracing
 from sgdsim.engine import pieces, progress
 from sgdsim.engine.pieces import Piece, Rows
 from sgdsim.engine.stepper import Stepper
@@ -50,7 +50,7 @@ class Leg:
             lambda leaf: np.empty((len(stops), *leaf.shape, len(self.chains)), leaf.dtype),
             stepper.outline.reading,
         )
-        self._outputs = pieces.named({"readings": self.readings})
+        self._outputs = pytree.named({"readings": self.readings})
         self._label, self._began = label, time.monotonic()
 
     def is_finished(self, piece: Piece) -> bool:
@@ -93,10 +93,10 @@ class Leg:
         outline = self.stepper.outline
         with tracing.precise():
             held = jax.eval_shape(
-                lambda tree: jax.tree.map(pieces.raw, tree),
+                lambda tree: jax.tree.map(pytree.raw, tree),
                 {"state": outline.state, "totals": outline.totals},
             )
-        return {name: (leaf.shape, leaf.dtype) for name, leaf in pieces.named(held).items()} | {
+        return {name: (leaf.shape, leaf.dtype) for name, leaf in pytree.named(held).items()} | {
             name: ((read, *output.shape[1:-1]), output.dtype)
             for name, output in self._outputs.items()
         }

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from sgdsim import pytree
 from sgdsim.engine.kernel import Tile
-from sgdsim.pytree import Tree
 
 Rows = dict[str, NDArray[Any]]
 """Arrays by name, with a row for each chain. Checkpoints hold this form, so it must not change."""
@@ -37,24 +36,13 @@ class Piece(NamedTuple):
         """What is held, on the host."""
         if not isinstance(self.held, Tile):
             return self.held or {}
-        leaves = named({"state": self.held.state, "totals": self.held.totals})
+        leaves = pytree.named({"state": self.held.state, "totals": self.held.totals})
         return {name: rows_of(leaf, len(self.chains)) for name, leaf in leaves.items()}
-
-
-def named(tree: Tree) -> dict[str, Any]:
-    """The leaves of a pytree, by their paths."""
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
-
-
-def raw(leaf: Any) -> Any:
-    """An array as it is, and a random key as its words."""
-    return jax.random.key_data(leaf) if pytree.is_key(leaf) else leaf
 
 
 def rows_of(leaf: jax.Array, chains: int) -> NDArray[Any]:
     """A copy of a tile's array with the chains first, and without the spare ones."""
-    array = np.asarray(raw(leaf))
+    array = np.asarray(pytree.raw(leaf))
     if not leaf.ndim:  # a number that all chains share has no axis for them
         return np.broadcast_to(array, (chains, *array.shape)).copy()
     return np.moveaxis(array, leaf.ndim - 1, 0)[:chains].copy()
@@ -72,7 +60,7 @@ def tile_of(rows: Rows, like: Tile) -> Tile:
         return jax.device_put(array, leaf.sharding)
 
     tree = {"state": like.state, "totals": like.totals}
-    leaves = [placed(rows[name], leaf) for name, leaf in named(tree).items()]
+    leaves = [placed(rows[name], leaf) for name, leaf in pytree.named(tree).items()]
     return like._replace(**jax.tree.unflatten(jax.tree.structure(tree), leaves))
 
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-# A tile's arrays should stay in the first-level cache, and a block of noise in the second.
-_TILE_VALUES = 2816
-_BLOCK_VALUES = 49_152
+# A tile's arrays and a block of noise should stay in the second-level cache. Smaller tiles gain
+# nothing from the first level, and cost more calls.
+_TILE_VALUES = 8192
+_BLOCK_VALUES = 65_536
 _LANES = 16
 # An accelerator takes all chains at once, unless its noise for one block would pass this.
 _DEVICE_VALUES = 2**28
@@ -33,7 +34,7 @@ def plan_for(platform: str, chains: int, values: int) -> Plan:
         block = 8  # a loop turn costs microseconds there, whatever is in it
         tiles = math.ceil(chains * values * block / _DEVICE_VALUES)
         return Plan(math.ceil(chains / tiles), block, staged=False)
-    widest = _power_of_two(_TILE_VALUES / values, _LANES if values <= 2**14 else 1, 1024)
+    widest = _power_of_two(_TILE_VALUES / values, _LANES if values <= 2**14 else 1, 4096)
     # Equal tiles, as many for each core; few sizes, so that similar runs share a kernel.
     tiles = cores() * math.ceil(chains / (widest * cores()))
     grain = min(max(_LANES, widest // 4), _power_of_two(chains / tiles, 1, widest))
@@ -72,6 +73,8 @@ def _cpu_options() -> dict[str, Any]:
         "xla_cpu_experimental_ynn_fusion_type": "",
         "xla_cpu_enable_concurrency_optimized_scheduler": False,
         "xla_cpu_multi_thread_eigen": False,
+        # It turns a sum of over 32 terms into windows, for which the code is many times slower.
+        "xla_disable_hlo_passes": "tree_reduction_rewriter",
     }
     trivial = jax.jit(lambda x: x).lower(np.float32(0))
 

@@ -12,7 +12,7 @@ import psutil
 
 from sgdsim import tracing
 from sgdsim.engine import compiled, pieces, plan
-from sgdsim.engine.kernel import Tile
+from sgdsim.engine.kernel import Span, Tile
 from sgdsim.engine.pieces import Piece
 from sgdsim.engine.program import Program
 from sgdsim.errors import LimitError
@@ -68,7 +68,9 @@ class Stepper:
         ends = due or [limit]
         edges = np.array([at, *ends, *[-1] * (self._readings - len(ends))], np.int64)
         began = time.perf_counter()
-        tile, taken = self._kernels[1](self._numbers, self._key, tile, edges)
+        tile, taken = self._kernels[1](
+            self._numbers, self._key, tile, Span(edges, np.bool_(len(due)))
+        )
         jax.block_until_ready(tile.chains)
         if not due:
             speed = (limit - at) / (time.perf_counter() - began)

@@ -183,12 +183,5 @@ class Run:
             self._record.setdefault(name, np.full((rows, *np.shape(value)), np.nan))[row] = value
 
 
-def names_of(tree: Tree) -> list[str]:
-    """A name such as "stem_conv/kernel" for each array."""
-    paths = [path for path, _ in jax.tree.leaves_with_path(tree)]
-    return [jax.tree_util.keystr(path, simple=True, separator="/") for path in paths]
-
-
 def _by_name(prefix: str, tree: Tree) -> Arrays:
-    leaves = (jax.random.key_data(a) if pytree.is_key(a) else a for a in jax.tree.leaves(tree))
-    return {prefix + k: np.array(leaf) for k, leaf in zip(names_of(tree), leaves, strict=True)}
+    return {prefix + name: np.array(pytree.raw(leaf)) for name, leaf in pytree.named(tree).items()}

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from sgdsim import checks
+from sgdsim import checks, pytree
 from sgdsim.arena import rules as arena
 from sgdsim.data import Images
 from sgdsim.engine import checkpoints, placement, plan
@@ -20,7 +20,7 @@ from sgdsim.networks import batches, ledger, presets, updates
 from sgdsim.networks import rules as ruling
 from sgdsim.networks.passes import Passes
 from sgdsim.networks.resnets import resnet, shapes_of
-from sgdsim.networks.run import Arrays, Course, Run, names_of
+from sgdsim.networks.run import Arrays, Course, Run
 from sgdsim.results import Training, storage
 
 MAX_EPOCHS = 10_000
@@ -167,18 +167,15 @@ def train(
                     log.say(f"{label}: {run.latest()}")
             records[name].append(record)
 
-    leaves = jax.tree.leaves(shapes)
     settings = identity | {
         "preset": preset and str(preset),
         "data_seed": data_seed,
         "parameters": sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])),
-        "shapes": {
-            k: a.shape for k, a in zip(names_of(shapes), leaves, strict=True) if keep_weights
-        },
+        "shapes": {name: leaf.shape for name, leaf in pytree.named(shapes).items() if keep_weights},
         "device": where,
         "versions": storage.versions(),
     }
-    return Training.of_runs(records, seeded, names_of(shapes["params"]), settings)
+    return Training.of_runs(records, seeded, [*pytree.named(shapes["params"])], settings)
 
 
 def _makers(

@@ -183,16 +183,22 @@ class FiniteSum(LinearModel):
     def has_stationary_law(self) -> bool:
         return not self._flat
 
-    def stationary_law(self, step_size: float, momentum: float = 0.0) -> StationaryLaw:
-        self._require_unique()
+    def moments_at(self, step_size: float, momentum: float) -> Callable[[int], bool | None]:
+        if self._flat:
+            return self.has_moment
         independent = self.sampling == "replacement"
         bounded = self._table.bounded(step_size, momentum, self.batch_size, independent)
+        return lambda order: bounded
+
+    def stationary_law(self, step_size: float, momentum: float = 0.0) -> StationaryLaw:
+        self._require_unique()
+        has_moment = self.moments_at(step_size, momentum)
         if self.loss_name == "hinge":  # the ridge is the least curvature anywhere
             law = StationaryLaw(theory.mixing_time(self.ridge, step_size, momentum))
         else:
             law = self._table.local(self.optimum).law(step_size, momentum, self.batch_size)
         asymptotic = {} if self.roughness else law.asymptotic
-        return dataclasses.replace(law, asymptotic=asymptotic, has_moment=lambda order: bounded)
+        return dataclasses.replace(law, asymptotic=asymptotic, has_moment=has_moment)
 
     def _require_unique(self) -> None:
         if self._flat and self.loss_name == "hinge":

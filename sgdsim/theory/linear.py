@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike
 from sgdsim import checks
 from sgdsim.checks import Floats
 from sgdsim.errors import UnstableError
+from sgdsim.memo import remembered
+
+_decomposed = remembered(np.linalg.eigh)
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,14 @@ def modes_of(hessian: ArrayLike, noise_cov: ArrayLike) -> Modes:
     """Check a problem and rotate it."""
     curvatures, basis = eigenbasis("hessian", hessian)
     noise = checks.matrix("noise_cov", noise_cov, len(curvatures))
-    if basis is not None:
-        # Rotating a factor keeps a singular covariance positive semi-definite under rounding.
-        factor = basis.T @ dense(square_root(noise))
-        noise = factor @ factor.T
-    return Modes(curvatures, basis, noise)
+    return Modes(curvatures, basis, noise if basis is None else _rotated(noise, basis).copy())
+
+
+@remembered
+def _rotated(noise: Floats, basis: Floats) -> Floats:
+    # Rotating a factor keeps a singular covariance positive semi-definite under rounding.
+    factor = basis.T @ dense(square_root(noise))
+    return factor @ factor.T
 
 
 def eigenbasis(name: str, value: ArrayLike) -> tuple[Floats, Floats | None]:
@@ -57,8 +63,8 @@ def eigenbasis(name: str, value: ArrayLike) -> tuple[Floats, Floats | None]:
         )
     if matrix.ndim == 1:
         return matrix, None
-    eigenvalues, eigenvectors = np.linalg.eigh(matrix)
-    return eigenvalues, eigenvectors
+    eigenvalues, eigenvectors = _decomposed(matrix)
+    return eigenvalues.copy(), eigenvectors.copy()
 
 
 def original_basis(matrix: Floats, basis: Floats | None) -> Floats:

@@ -1,0 +1,71 @@
+"""Have XLA compile a whole loop as one function on a CPU.
+
+Otherwise each operation of each turn is a call of its own, which for a few chains costs seven
+times the arithmetic. From jax 0.12 on XLA does this by itself, and before only for tiny loops.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+
+from sgdsim import pytree, tracing
+from sgdsim.engine import lanes
+from sgdsim.pytree import Tree
+
+NEEDED = jax.__version_info__ < (0, 12)
+
+# Such a function can call no library, so only what XLA itself writes the code for may be in it.
+_PLAIN = {
+    *lanes.ELEMENTWISE,
+    *lanes.CALLS,
+    *("while", "scan", "cond", "platform_index", "stop_gradient", "copy", "iota", "clz"),
+    *("broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "concatenate", "split"),
+    *("dynamic_slice", "dynamic_update_slice", "gather", "pad", "stack", "unstack", "tile"),
+    *("bitcast_convert_type", "complex", "real", "imag", "dot_general"),
+    *("reduce_sum", "reduce_max", "reduce_min", "reduce_and", "reduce_or"),
+}
+_LARGEST_MATRIX = 1024
+"""Past this many entries, a matrix library is worth the calls."""
+
+
+def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
+    """``loop(carry)``, as one function if it is plain enough.
+
+    ``never`` is false, which XLA cannot know. The first array of the carry must hold numbers.
+    """
+    if not NEEDED:
+        return loop(carry)
+    traced = jax.make_jaxpr(loop)(carry)
+    inputs = [*traced.consts, *jax.tree.leaves(carry)]
+
+    def run(inputs: list[Any]) -> list[Any]:
+        constants = len(traced.consts)
+        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, inputs[:constants]))(*inputs[constants:])
+
+    def using_all(never: Array, *given: Array) -> list[Any]:
+        # XLA aborts if such a function has an argument that it has found no use for.
+        rest = iter(given)
+        first, *others = run([next(rest) if a.size else jnp.zeros_like(a) for a in inputs])
+        witness = jnp.stack([pytree.raw(a).ravel()[0].astype(bool) for a in given]).all()
+        return [jnp.where(never & witness, jnp.zeros_like(first), first), *others]
+
+    if all(map(_is_plain, tracing.equations(traced))):
+        leaves = jax.jit(using_all)(never, *(a for a in inputs if a.size))
+        # The marks go to the call that makes this value.
+        leaves[0] = set_xla_metadata(leaves[0], xla_cpu_small_call="true", inlineable="false")
+    else:
+        leaves = run(inputs)
+    return jax.tree.unflatten(jax.tree.structure(carry), leaves)
+
+
+def _is_plain(equation: Any) -> bool:
+    if equation.primitive.name != "dot_general":
+        return equation.primitive.name in _PLAIN
+    left, right = (factor.aval for factor in equation.invars)
+    usual = left.dtype == right.dtype and left.dtype.name in ("float32", "float64")
+    return usual and min(left.size, right.size) <= _LARGEST_MATRIX

@@ -1,0 +1,82 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import sgdsim
+from sgdsim import tracing
+from sgdsim.engine import fusing, lanes, plan, stepper
+
+UNARY = "sin cos acos exp exp2 expm1 log log1p tanh logistic sqrt rsqrt erf erfc floor round sign"
+
+
+def looped(turn, values):
+    """One turn of a loop whose length XLA cannot know: its text, and its result."""
+
+    def whole(values, turns):
+        def loop(first):
+            return lax.fori_loop(0, turns, lambda _, each: turn(each), first)
+
+        return fusing.as_one(loop, values, turns < 0)
+
+    lowered = jax.jit(whole).lower(values, 1)
+    return lowered.as_text(), lowered.compile(plan.compiler_options("cpu", lowered.as_text()))(
+        values, 1
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_function_computes_what_separate_calls_do(dtype):
+    def turn(rows):
+        return [getattr(lax, name)(row) for name, row in zip(UNARY.split(), rows, strict=True)]
+
+    values = [np.linspace(0.01, 0.99, 512, dtype=dtype)] * len(UNARY.split())
+    with tracing.precise():
+        text, found = looped(turn, values)
+        np.testing.assert_allclose(found, jax.jit(turn)(values), rtol=1e-5)
+    assert ("xla_cpu_small_call" in text) == fusing.NEEDED
+
+
+@pytest.mark.parametrize("turn", [jnp.sort, jnp.linalg.inv, lambda a: a @ a])
+def test_a_loop_that_needs_a_library_is_left_alone(turn):
+    values = np.eye(40, dtype=np.float32)[::-1] * 2
+    text, found = looped(turn, values)
+    np.testing.assert_allclose(found, turn(values))
+    assert "xla_cpu_small_call" not in text
+
+
+def test_a_problem_may_have_numbers_that_xla_finds_no_use_for():
+    # With one row, the choice of a row comes to nothing.
+    problem = sgdsim.FiniteSum([[1.0]], [1.0])
+    assert (sgdsim.simulate(problem, 0.5, steps=2).final_iterates == 0.75).all()
+
+
+@pytest.mark.parametrize("shape", [(7,), (7, 3), (7, 2, 3)])
+@pytest.mark.parametrize("each", [(), (2,)])
+def test_rows_are_taken_as_jax_takes_them(shape, each):
+    table = jnp.arange(np.prod(shape)).reshape(shape)
+    rows = np.resize([0, 6, -2, 3, 99], (*each, 5))
+    found = jax.jit(lanes.over_chains(lambda own: table[own], 5))(rows)
+    np.testing.assert_array_equal(found, jax.vmap(lambda own: table[own], -1, -1)(rows))
+
+
+def test_a_long_sum_keeps_its_digits_in_float32():
+    values = np.full((10**6, 2), 0.1, np.float32)
+    with tracing.precise():
+        lowered = jax.jit(lanes.over_chains(jnp.sum, 2)).lower(values)
+        total = lowered.compile(plan.compiler_options("cpu", lowered.as_text()))(values)
+    np.testing.assert_allclose(total, 1e5, 1e-6)
+
+
+def test_a_pause_between_chunks_takes_no_reading(monkeypatch):
+    class Readings(sgdsim.Statistic):
+        def init(self, view):
+            return jnp.zeros_like(view.theta[0])
+
+        def read(self, memory, totals, view):
+            return memory + 1, memory + 1
+
+    monkeypatch.setattr(stepper, "_FIRST_CHUNK_VALUES", 1)
+    options = {"steps": 5000, "records": 1, "statistics": {"taken": Readings()}}
+    assert sgdsim.simulate(sgdsim.Quadratic(1, 1), 0.1, **options)["taken"].value == [1]
