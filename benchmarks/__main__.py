@@ -8,8 +8,9 @@ import jax
 
 from sgdsim.engine import plan
 
-DEFAULT = ("throughput", "time_to_answer", "memory", "features")
-SLOW = ("coverage", "held_out", "jobs", "networks")
+DEFAULT = ("throughput", "paths", "interfaces", "scaling", "memory", "time_to_answer")
+DEFAULT += ("features", "formulas", "readers")
+SLOW = ("accelerator", "coverage", "held_out", "jobs", "networks")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -19,5 +20,5 @@ if __name__ == "__main__":
         parser.error(f"no benchmark is named {', '.join(unknown)}")
     print(f"{plan.cores()} cores, Python {platform.python_version()}, jax {jax.__version__}")
     for name in names:
-        print()
+        print(flush=True)
         importlib.import_module(f"benchmarks.{name}").main()
