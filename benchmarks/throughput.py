@@ -20,7 +20,7 @@ RULES = (
 MANY = [
     Case(problem, dim, steps=steps, step_size=0.4 if problem == "logistic" and dim > 2 else 0.05)
     for problem in ("quadratic", "least squares", "logistic")
-    for dim, steps in ((2, 4000), (20, 500))
+    for dim, steps in ((2, 5000), (20, 1000))
 ]
 # Each group of cases, with its peers.
 GROUPS = [

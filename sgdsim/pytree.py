@@ -1,8 +1,10 @@
 """Frozen pytrees, and the little arithmetic that the engine does on parameters."""
 
 import dataclasses
+import functools
 import numbers
 import operator
+from collections.abc import Callable
 from typing import Any, Self, dataclass_transform
 
 import jax
@@ -109,6 +111,17 @@ def named(tree: Tree) -> dict[str, Any]:
     """The leaves of a pytree, by their paths."""
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
+
+
+def rekeyed(state: Tree, words: Callable[[], Any]) -> Tree:
+    """An optimizer's state, with ``words()`` folded into each of its random keys."""
+
+    def own(path: Any, leaf: Any) -> Any:
+        leaf = leaf if is_key(leaf) else jnp.asarray(leaf)
+        bare = "key" in jax.tree_util.keystr(path[-1:]) and leaf.dtype == jnp.uint32
+        return functools.reduce(jax.random.fold_in, words(), leaf) if is_key(leaf) or bare else leaf
+
+    return jax.tree.map_with_path(own, state)
 
 
 def raw(leaf: Any) -> Any:

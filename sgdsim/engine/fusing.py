@@ -14,7 +14,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from sgdsim import pytree, tracing
-from sgdsim.engine import lanes
+from sgdsim.engine import lanes, plan
 from sgdsim.pytree import Tree
 
 NEEDED = jax.__version_info__ < (0, 12)
@@ -57,7 +57,7 @@ def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
     if all(map(_is_plain, tracing.equations(traced))):
         leaves = jax.jit(using_all)(never, *(a for a in inputs if a.size))
         # The marks go to the call that makes this value.
-        leaves[0] = set_xla_metadata(leaves[0], xla_cpu_small_call="true", inlineable="false")
+        leaves[0] = set_xla_metadata(leaves[0], inlineable="false", **{plan.SMALL_CALL: "true"})
     else:
         leaves = run(inputs)
     return jax.tree.unflatten(jax.tree.structure(carry), leaves)

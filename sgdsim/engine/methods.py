@@ -1,6 +1,5 @@
 """Methods are what the engine steps. One adapter makes a method of any optax optimizer."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -49,15 +48,8 @@ class Optax(Method):
     numbers: Mapping[str, Any]
 
     def init(self, theta: Tree, draw: Draw) -> Tree:
-        def own_key(path: Any, leaf: Any) -> Array:
-            """Without this, all chains would get the same noise from the optimizer."""
-            leaf = leaf if pytree.is_key(leaf) else jnp.asarray(leaf)
-            raw_key = "key" in jax.tree_util.keystr(path[-1:]) and leaf.dtype == jnp.uint32
-            if pytree.is_key(leaf) or raw_key:
-                return functools.reduce(jax.random.fold_in, draw.bits(2), leaf)
-            return leaf
-
-        state = jax.tree.map_with_path(own_key, self.make(**self.numbers).init(theta))
+        # Otherwise all chains would get the same noise from the optimizer.
+        state = pytree.rekeyed(self.make(**self.numbers).init(theta), lambda: draw.bits(2))
         return self._widened(state, theta, draw.dtype)
 
     def step(

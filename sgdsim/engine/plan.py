@@ -13,8 +13,13 @@ import numpy as np
 _TILE_VALUES = 8192
 _BLOCK_VALUES = 65_536
 _LANES = 16
+# A long vector fills the lanes by itself, and sums faster so. But each tile costs a call.
+_LONG, _FEW = 512, 128
 # An accelerator takes all chains at once, unless its noise for one block would pass this.
 _DEVICE_VALUES = 2**28
+
+SMALL_CALL = "xla_cpu_small_call"
+"""The mark of a call that XLA is to compile as one function."""
 
 
 class Plan(NamedTuple):
@@ -28,13 +33,17 @@ class Plan(NamedTuple):
     """The CPU's form: stored stages and one step a turn. Otherwise a block is unrolled."""
 
 
-def plan_for(platform: str, chains: int, values: int) -> Plan:
-    """The plan for chains whose largest array of a step holds ``values`` numbers."""
+def plan_for(platform: str, chains: int, values: int, length: int = 0) -> Plan:
+    """The plan for chains whose largest array of a step holds ``values`` numbers.
+
+    ``length`` is that of their vectors, or 0 if they share a matrix.
+    """
     if platform != "cpu":
         block = 8  # a loop turn costs microseconds there, whatever is in it
         tiles = math.ceil(chains * values * block / _DEVICE_VALUES)
         return Plan(math.ceil(chains / tiles), block, staged=False)
-    widest = _power_of_two(_TILE_VALUES / values, _LANES if values <= 2**14 else 1, 4096)
+    alone = values > 2**14 or (length >= _LONG and chains <= _FEW)
+    widest = 1 if alone else _power_of_two(_TILE_VALUES / values, _LANES, 4096)
     # Equal tiles, as many for each core; few sizes, so that similar runs share a kernel.
     tiles = cores() * math.ceil(chains / (widest * cores()))
     grain = min(max(_LANES, widest // 4), _power_of_two(chains / tiles, 1, widest))
@@ -57,7 +66,9 @@ def compiler_options(platform: str, program: str | None = None) -> dict[str, Any
     """Settings for sgdsim's own kernels. The widest vectors need the ``program``'s text."""
     if platform != "cpu":
         return {}
-    options = dict(_cpu_options())
+    # A library pays for large matrices alone, and cannot be called from a fused loop.
+    matrices = program is not None and "dot_general" in program and SMALL_CALL not in program
+    options = dict(_cpu_options("LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT" if matrices else ""))
     # Before jax 0.12, XLA computes a wrong arctangent on 512-bit vectors.
     if program is None or ".atan" in program:
         options.pop("xla_cpu_prefer_vector_width", None)
@@ -65,12 +76,12 @@ def compiler_options(platform: str, program: str | None = None) -> dict[str, Any
 
 
 @functools.cache
-def _cpu_options() -> dict[str, Any]:
+def _cpu_options(library: str) -> dict[str, Any]:
     """The settings that help on a CPU, less any that this version of XLA does not know."""
     wanted: dict[str, Any] = {
         "xla_cpu_prefer_vector_width": 512,
         # A library call for each small sum, or a thread for each loop, costs more than the work.
-        "xla_cpu_experimental_ynn_fusion_type": "",
+        "xla_cpu_experimental_ynn_fusion_type": library,
         "xla_cpu_enable_concurrency_optimized_scheduler": False,
         "xla_cpu_multi_thread_eigen": False,
         # It turns a sum of over 32 terms into windows, for which the code is many times slower.

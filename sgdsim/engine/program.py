@@ -52,6 +52,10 @@ class Outline:
         sizes = [leaf.size for leaf in jax.tree.leaves((self.sample, self.terms))]
         self.values = max(program.size, self.step_layout.slots, self.step_layout.shuffled, *sizes)
         """The size of the largest array that one chain handles at each step."""
+        shared = any(leaf.ndim > 1 for leaf in jax.tree.leaves(program))
+        lengths = [leaf.shape[-1] for leaf in jax.tree.leaves(self.sample) if leaf.ndim]
+        self.length = 0 if shared else max(lengths, default=0)
+        """The longest vector in a sample, or 0 if the program holds a matrix."""
         self.varies = self._varying_state(program, given, index)
         """For each leaf of the state, whether it differs between chains."""
 

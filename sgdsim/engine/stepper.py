@@ -47,7 +47,8 @@ class Stepper:
     def plan_for(self, chains: int) -> None:
         """Choose the tiles for running so many chains."""
         each = math.ceil(chains / len(self.devices))
-        self.plan = plan.plan_for(self.devices[0].platform, each, self.outline.values)
+        sizes = each, self.outline.values, self.outline.length
+        self.plan = plan.plan_for(self.devices[0].platform, *sizes)
         self.width = self.plan.width * len(self.devices)
         self.workers = plan.cores() if self.plan.staged and len(self.devices) == 1 else 1
 

@@ -60,15 +60,7 @@ def update(
 
 def reseeded(optimizer: Tree, seed: int) -> Tree:
     """A state whose random keys are this seed's own. Otherwise all seeds get the same noise."""
-    words = np.array(divmod(seed, 2**32), np.uint32)
-
-    def own(path: Any, leaf: Any) -> Any:
-        raw_key = "key" in jax.tree_util.keystr(path[-1:]) and leaf.dtype == np.uint32
-        if pytree.is_key(leaf) or raw_key:
-            return functools.reduce(jax.random.fold_in, words, leaf)
-        return leaf
-
-    return jax.tree.map_with_path(own, optimizer)
+    return pytree.rekeyed(optimizer, lambda: np.array(divmod(seed, 2**32), np.uint32))
 
 
 def by_layer(weights: Weights) -> dict[str, Floats]:

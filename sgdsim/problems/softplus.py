@@ -51,11 +51,21 @@ def _series() -> list[list[float]]:
 
 
 def _sum(coefficients: list[float], share: Any) -> Any:
-    """Clenshaw's recurrence, which costs a kernel far less than a quadrature's exponentials."""
-    doubled, last, later = 4 * share - 2, 0.0, 0.0
-    for coefficient in coefficients[:0:-1]:
-        last, later = (coefficient - later) + doubled * last, last
-    return (coefficients[0] + doubled * last) / 2 - later
+    """Clenshaw's recurrence, which costs a kernel far less than a quadrature's exponentials.
+
+    The even and the odd terms are summed apart, so that neither waits for the other.
+    """
+    x = 2 * share - 1
+    doubled = 4 * x * x - 2
+
+    def recurrence(terms: list[float]) -> tuple[Any, Any]:
+        last, later = 0.0, 0.0
+        for term in reversed(terms):
+            last, later = (term - later) + doubled * last, last
+        return last, later
+
+    even, odd = recurrence(coefficients[2::2]), recurrence(coefficients[1::2])
+    return (coefficients[0] + doubled * even[0]) / 2 - even[1] + x * (odd[0] - odd[1])
 
 
 def mean_softplus(xp: Any, variance: Any) -> Any:

@@ -52,6 +52,12 @@ def test_a_problem_may_have_numbers_that_xla_finds_no_use_for():
     assert (sgdsim.simulate(problem, 0.5, steps=2).final_iterates == 0.75).all()
 
 
+def test_long_vectors_give_the_same_chains_alone_as_in_tiles():
+    problem = sgdsim.LeastSquares(np.ones(600), optimum=1)
+    few, many = (sgdsim.simulate(problem, 1e-3, chains=n, steps=9).final_iterates for n in (3, 200))
+    np.testing.assert_allclose(few, many[:3], atol=1e-12)
+
+
 @pytest.mark.parametrize("shape", [(7,), (7, 3), (7, 2, 3)])
 @pytest.mark.parametrize("each", [(), (2,)])
 def test_rows_are_taken_as_jax_takes_them(shape, each):
