@@ -48,7 +48,7 @@ def main():
     rows = [
         [function.__name__, *(milliseconds(function, each) for each in offered)]
         for function in [*functions, exact_risk, best_schedule]
-        if {*required(function)} <= offered[0].keys() and required(function) != ["steps"]
+        if {*required(function)} <= offered[0].keys() and {*required(function)} - {"steps"}
     ]
     header = ["", *(f"d = {dim:,}{', dense' * dense}" for dim, dense in SIZES)]
     print(Table("Warm milliseconds, for 100 steps (exact_risk: 10,000)", header, rows).text())

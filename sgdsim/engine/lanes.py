@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import Literal
 
-from sgdsim.engine import rows
+from sgdsim.engine import rows, sums
 from sgdsim.pytree import Tree
 
 ELEMENTWISE = {
@@ -48,7 +48,6 @@ CALLS = {
 # Up to these numbers of multiplications, a fused loop beats a call to a matrix library.
 _SHARED_MATRIX = 64
 _OWN_MATRIX = 2**16
-_FLOAT32_TERMS = 4096
 
 
 class _Value(NamedTuple):
@@ -151,8 +150,8 @@ def _apply(equation: Any, inputs: list[_Value], width: int) -> list[_Value]:
     elif name == "dynamic_update_slice" and not any(value.varies for value in inputs[2:]):
         whole, part = (_wide(value, width) for value in inputs[:2])
         arrays = [lax.dynamic_update_slice(whole, part, _starts(inputs[2:]))]
-    elif name == "reduce_sum" and _is_long(equation):
-        arrays = [jnp.sum(first, params["axes"], jnp.float64).astype(first.dtype)]
+    elif name == "reduce_sum":
+        arrays = [sums.over(first, params["axes"])]
     elif name == "gather" and rows.applies(equation) and not inputs[0].varies:
         arrays = [rows.taken(first, inputs[1].array)]
     elif name in ("concatenate", "split"):
@@ -197,12 +196,6 @@ def _branch(branches: Any, index: _Value, inputs: list[_Value], width: int) -> l
         jax.eval_shape(lambda branch=branch: run(branch))
     arrays = lax.switch(index.array, [lambda branch=branch: run(branch) for branch in branches])
     return list(map(_Value, arrays, varies))
-
-
-def _is_long(reduction: Any) -> bool:
-    """Whether float32 would lose digits, since on a CPU the terms are added one by one."""
-    terms, total = reduction.invars[0].aval, reduction.outvars[0].aval
-    return terms.dtype == jnp.float32 and terms.size > _FLOAT32_TERMS * total.size
 
 
 def _is_small(equation: Any, inputs: list[_Value]) -> bool:

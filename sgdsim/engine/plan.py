@@ -43,7 +43,9 @@ def plan_for(platform: str, chains: int, values: int, length: int = 0) -> Plan:
         tiles = math.ceil(chains * values * block / _DEVICE_VALUES)
         return Plan(math.ceil(chains / tiles), block, staged=False)
     alone = values > 2**14 or (length >= _LONG and chains <= _FEW)
-    widest = 1 if alone else _power_of_two(_TILE_VALUES / values, _LANES, 4096)
+    # A loop over fewer than 128 chains is vectorised so poorly that the cache matters less.
+    narrowest = _power_of_two(_BLOCK_VALUES / values, _LANES, 128)
+    widest = 1 if alone else _power_of_two(_TILE_VALUES / values, narrowest, 4096)
     # Equal tiles, as many for each core; few sizes, so that similar runs share a kernel.
     tiles = cores() * math.ceil(chains / (widest * cores()))
     grain = min(max(_LANES, widest // 4), _power_of_two(chains / tiles, 1, widest))

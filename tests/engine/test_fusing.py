@@ -67,6 +67,15 @@ def test_rows_are_taken_as_jax_takes_them(shape, each):
     np.testing.assert_array_equal(found, jax.vmap(lambda own: table[own], -1, -1)(rows))
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((96,), 0), ((3, 205), 1), ((111, 2), 0), ((9, 11), None)]
+)
+def test_a_sum_in_chunks_misses_no_term(shape, axis):
+    values = np.random.default_rng(0).integers(99, size=(*shape, 3), dtype=np.int32)
+    found = jax.jit(lanes.over_chains(lambda own: own.sum(axis), 3))(values)
+    np.testing.assert_array_equal(found, values.sum((0, 1) if axis is None else axis))
+
+
 def test_a_long_sum_keeps_its_digits_in_float32():
     values = np.full((10**6, 2), 0.1, np.float32)
     with tracing.precise():

@@ -62,7 +62,9 @@ def work(monkeypatch):
     monkeypatch.setattr(stepper, "_FIRST_CHUNK_VALUES", 0)
     monkeypatch.setattr(stepper, "_CHUNK_SECONDS", 0)
     monkeypatch.setattr(plan, "cores", lambda: 1)
-    monkeypatch.setattr(plan, "plan_for", lambda _, n, *__: plan.Plan(4 if n < 512 else n, 32, True))
+    monkeypatch.setattr(
+        plan, "plan_for", lambda _, n, *__: plan.Plan(4 if n < 512 else n, 32, True)
+    )
     return work
 
 
