@@ -213,14 +213,14 @@ def _multiply_and_sum(equation: Any, left: Any, right: Any) -> Any:
     output = equation.outvars[0].aval
     shape = (*output.shape, *(left.shape[axis] for axis in summed[0]))
     factors, offset = [], len(shared[0])
-    for array, sums, shares in zip((left, right), summed, shared, strict=True):
-        own = [axis for axis in range(array.ndim) if axis not in (*sums, *shares)]
+    for array, added, shares in zip((left, right), summed, shared, strict=True):
+        own = [axis for axis in range(array.ndim) if axis not in (*added, *shares)]
         places = (
             *range(len(shares)),
             *range(offset, offset + len(own)),
             *range(output.ndim, len(shape)),
         )
-        ordered = lax.transpose(array.astype(output.dtype), (*shares, *own, *sums))
+        ordered = lax.transpose(array.astype(output.dtype), (*shares, *own, *added))
         factors.append(lax.broadcast_in_dim(ordered, shape, places))
         offset += len(own)
     return jnp.sum(factors[0] * factors[1], tuple(range(output.ndim, len(shape))), output.dtype)

@@ -13,6 +13,7 @@ import numpy as np
 _TILE_VALUES = 8192
 _BLOCK_VALUES = 65_536
 _LANES = 16
+_IDLE_LANES = 24  # a step on a tile costs about as much as this many more chains would
 # A long vector fills the lanes by itself, and sums faster so. But each tile costs a call.
 _LONG, _FEW = 512, 128
 # An accelerator takes all chains at once, unless its noise for one block would pass this.
@@ -46,10 +47,14 @@ def plan_for(platform: str, chains: int, values: int, length: int = 0) -> Plan:
     # A loop over fewer than 128 chains is vectorised so poorly that the cache matters less.
     narrowest = _power_of_two(_BLOCK_VALUES / values, _LANES, 128)
     widest = 1 if alone else _power_of_two(_TILE_VALUES / values, narrowest, 4096)
-    # Equal tiles, as many for each core; few sizes, so that similar runs share a kernel.
-    tiles = cores() * math.ceil(chains / (widest * cores()))
-    grain = min(max(_LANES, widest // 4), _power_of_two(chains / tiles, 1, widest))
-    width = grain * math.ceil(chains / (tiles * grain))
+    # Few widths, so that similar runs share a kernel; and none that leaves a ragged end of a loop.
+    grain = max(4 * _LANES, widest // 8)
+    widths = {*(1 << power for power in range(widest.bit_length())), *range(grain, widest, grain)}
+
+    def time(width: int) -> int:
+        return math.ceil(chains / (width * cores())) * (width + _IDLE_LANES)
+
+    width = min(sorted(widths, reverse=True), key=time)
     return Plan(width, _power_of_two(_BLOCK_VALUES / (values * width), 4, 256), staged=True)
 
 
