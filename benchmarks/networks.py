@@ -56,8 +56,10 @@ def update_seconds(name, rule):
     make, sizes = rules.entrants({rule: RULES[rule]}, setting)[rule]
     maker = updates.maker_of(make, rule, params, steps)
     given = jax.device_put((params, np.ones(2, np.float32), np.float32(sizes), np.float32(5e-4)))
-    weights = updates.update(maker, updates.begin(maker, False, params, given[2]), *given)
-    jax.block_until_ready(weights)
+    weights = updates.begin(maker, False, params, given[2])
+    # The path ratio tests at most of the first steps, but at only 160 of a full run's 78,200.
+    for _ in range(200 if rule == "path_ratio" else 1):
+        weights = jax.block_until_ready(updates.update(maker, weights, *given))
     began = time.perf_counter()
     for _ in range(40):
         weights = updates.update(maker, weights, *given)
