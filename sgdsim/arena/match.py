@@ -147,5 +147,5 @@ class Match:
         """Whether the fourth moment stays finite if the step size is never cut."""
         problem, step_size, momentum, *_ = self.setting
         with contextlib.suppress(InputError):
-            return problem.stationary_law(step_size, momentum).has_moment(4)
+            return problem.moments_at(step_size, momentum)(4)
         return None
