@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from sgdsim.engine.kernel import Kernel, Span, Tile
 from sgdsim.engine.plan import Plan, compiler_options
@@ -90,7 +90,7 @@ def compiled(
 
 
 def _mesh(devices: tuple[Any, ...]) -> Mesh | None:
-    return Mesh(np.array(devices), (AXIS,)) if len(devices) > 1 else None
+    return Mesh(np.array(devices), (AXIS,), (AxisType.Auto,)) if len(devices) > 1 else None
 
 
 def _spread(begin: Any, advance: Any, outline: Outline, given: Tree, mesh: Any) -> tuple[Any, Any]:

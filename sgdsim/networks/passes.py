@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from sgdsim.networks.batches import Epoch, Pictures, batch
 from sgdsim.networks.resnets import ResNet
@@ -81,7 +81,8 @@ class Passes(NamedTuple):
         return jax.lax.with_sharding_constraint(tree, self._sharding("images"))
 
     def _sharding(self, *axes: str) -> NamedSharding:
-        return NamedSharding(Mesh(np.array(self.devices), ("images",)), PartitionSpec(*axes))
+        mesh = Mesh(np.array(self.devices), ("images",), (AxisType.Auto,))
+        return NamedSharding(mesh, PartitionSpec(*axes))
 
     @staticmethod
     def _training(model: ResNet, params: Tree, batch_stats: Tree, images: Array) -> Any:

@@ -1,6 +1,6 @@
 import jax
 import pytest
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, AxisType
 
 from sgdsim import InputError, jobs, tracing
 from sgdsim.engine import compiled, plan
@@ -26,7 +26,7 @@ def test_every_kernel_has_an_accelerator_form(command, job, work, same, monkeypa
     for signature, stepper in steppers.items():
         assert not stepper.plan.staged
         with tracing.precise():
-            mesh = AbstractMesh((4,), (compiled.AXIS,))
+            mesh = AbstractMesh((4,), (compiled.AXIS,), (AxisType.Auto,))
             for kernel in compiled.traced(signature, stepper.plan, 2, mesh):
                 text = kernel.lower(lowering_platforms=("cuda", "tpu")).as_text()
                 assert "all_gather" not in text and "complex<f64>" not in text
