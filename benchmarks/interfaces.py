@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.timing import peak_bytes
 from sgdsim.results.tables import Table
 
 # The flags of each command, and the same call in Python.
@@ -27,8 +28,7 @@ def measured(*arguments, cache):
     with subprocess.Popen([sys.executable, *arguments], env=environment, **quiet) as child:
         _, status, usage = os.wait4(child.pid, 0)
     assert status == 0, arguments
-    unit = 1 if sys.platform == "darwin" else 1024
-    return f"{time.perf_counter() - began:.1f}", f"{usage.ru_maxrss * unit / 1e6:.0f}"
+    return f"{time.perf_counter() - began:.1f}", f"{peak_bytes(usage) / 1e6:.0f}"
 
 
 def row(name, folder):

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import xarray
 
+from benchmarks.timing import peak_bytes
 from sgdsim import jobs
 from sgdsim.engine import checkpoints, leg
 from sgdsim.results.tables import Table
@@ -106,7 +107,7 @@ def thousand_cells(folder):
             if cells == 100:  # so that both sizes find their kernels compiled
                 finish(job, folder / f"{command}-warm")
             usage = finish(job, job.with_suffix(""))
-            peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+            peak = peak_bytes(usage)
             seconds = usage.ru_utime + usage.ru_stime
             kind = "grid of simulate" if place else command
             rows.append([kind, f"{cells:,}", f"{peak / 1e6:,.0f}", f"{seconds:.0f}"])

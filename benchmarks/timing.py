@@ -20,6 +20,11 @@ def warm(call, repeats=3):
     return min(times), result
 
 
+def peak_bytes(usage):
+    """The peak resident memory in a `resource.struct_rusage`, whose unit depends on the system."""
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def python(*arguments, **options):
     """What a fresh interpreter prints."""
     command = [sys.executable, *map(str, arguments)]

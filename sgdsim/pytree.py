@@ -129,6 +129,13 @@ def raw(leaf: Any) -> Any:
     return jax.random.key_data(leaf) if is_key(leaf) else leaf
 
 
+def from_raw(array: Any, like: Any) -> Any:
+    """Undo `raw`, for a leaf of the same kind as ``like``."""
+    return (
+        jax.random.wrap_key_data(array, impl=jax.random.key_impl(like)) if is_key(like) else array
+    )
+
+
 def ravel(tree: Tree) -> jax.Array:
     """All entries of a pytree as one vector."""
     return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(tree)])

@@ -112,9 +112,9 @@ def equations(program: Any) -> Iterator[Any]:
 def _constants(program: Any) -> Iterator[Any]:
     """The arrays that a traced program closes over, in its nested programs too."""
     yield from getattr(program, "consts", ())
-    for equation in program.eqns:
+    for equation in equations(program):
         for inner in _nested(equation):
-            yield from _constants(inner)
+            yield from getattr(inner, "consts", ())
 
 
 def _nested(equation: Any) -> list[Any]:

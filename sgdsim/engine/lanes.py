@@ -20,19 +20,8 @@ from sgdsim.pytree import Tree
 ELEMENTWISE = {
     *("add", "add_any", "sub", "mul", "div", "rem", "neg", "abs", "sign", "max", "min", "clamp"),
     *("pow", "integer_pow", "square", "sqrt", "rsqrt", "exp", "exp2", "expm1", "log", "log1p"),
-    *(
-        "logistic",
-        "tanh",
-        "sin",
-        "cos",
-        "acos",
-        "erf",
-        "erfc",
-        "floor",
-        "ceil",
-        "round",
-        "is_finite",
-    ),
+    *("logistic", "tanh", "sin", "cos", "acos", "erf", "erfc"),
+    *("floor", "ceil", "round", "is_finite"),
     *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "not", "select_n"),
     *("shift_left", "shift_right_logical", "shift_right_arithmetic", "convert_element_type"),
 }

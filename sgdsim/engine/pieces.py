@@ -54,9 +54,7 @@ def tile_of(rows: Rows, like: Tile) -> Tile:
     def placed(values: NDArray[Any], leaf: jax.Array) -> jax.Array:
         if leaf.ndim:
             values = np.moveaxis(padded(values, 0, leaf.shape[-1]), 0, leaf.ndim - 1)
-        array: Any = values if leaf.ndim else values[0]
-        if pytree.is_key(leaf):
-            array = jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
+        array = pytree.from_raw(values if leaf.ndim else values[0], leaf)
         return jax.device_put(array, leaf.sharding)
 
     tree = {"state": like.state, "totals": like.totals}

@@ -11,8 +11,9 @@ import numpy as np
 
 from sgdsim.checks import Floats
 from sgdsim.engine.checkpoints import Checkpoints
+from sgdsim.engine.snapshots import Arrays
 from sgdsim.errors import InputError
-from sgdsim.networks.run import RECORD, STATE, Arrays, Run
+from sgdsim.networks.run import RECORD, STATE, Run
 from sgdsim.results import storage
 
 

@@ -5,17 +5,15 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
 
 from sgdsim import pytree
+from sgdsim.engine.snapshots import Arrays
 from sgdsim.errors import InputError
 from sgdsim.networks import batches, resnets, updates
 from sgdsim.networks.batches import Pictures
 from sgdsim.networks.passes import Passes
 from sgdsim.networks.rules import Entrant
 from sgdsim.pytree import Tree
-
-Arrays = dict[str, NDArray[Any]]
 
 SCORES = ("loss", "accuracy")
 RECORD, STATE = "record/", "state/"
@@ -97,15 +95,8 @@ class Run:
         wanted = _by_name(STATE, fresh)
         if lost := [k for k in wanted if k not in arrays or arrays[k].shape != wanted[k].shape]:
             raise InputError(f"The checkpoint has no {lost[0]} for this rule. Rename the rule.")
-
-        def like(leaf: Any, name: str) -> Any:
-            if pytree.is_key(leaf):
-                return jax.random.wrap_key_data(
-                    jax.numpy.asarray(arrays[name]), impl=jax.random.key_impl(leaf)
-                )
-            return arrays[name]
-
-        state = jax.tree.map(like, fresh, jax.tree.unflatten(jax.tree.structure(fresh), [*wanted]))
+        saved = jax.tree.unflatten(jax.tree.structure(fresh), [arrays[name] for name in wanted])
+        state = jax.tree.map(pytree.from_raw, saved, fresh)
         self.steps, self._tail_sums = int(state["steps"]), state["tail_sums"].copy()
         self._weights, self._batch_stats = self._course.passes.put(
             (state["weights"], state["batch_stats"])

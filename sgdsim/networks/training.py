@@ -15,12 +15,13 @@ from sgdsim.data import Images
 from sgdsim.engine import checkpoints, placement, plan
 from sgdsim.engine import progress as log
 from sgdsim.engine.meter import meter
+from sgdsim.engine.snapshots import Arrays
 from sgdsim.errors import InputError
 from sgdsim.networks import batches, ledger, presets, updates
 from sgdsim.networks import rules as ruling
 from sgdsim.networks.passes import Passes
 from sgdsim.networks.resnets import resnet, shapes_of
-from sgdsim.networks.run import Arrays, Course, Run
+from sgdsim.networks.run import Course, Run
 from sgdsim.results import Training, storage
 
 MAX_EPOCHS = 10_000
