@@ -23,6 +23,7 @@ from sgdsim.problems.rows import held_out_of
 from sgdsim.pytree import Tree
 from sgdsim.results import Estimate
 from sgdsim.studies import averages, common, recording, validity
+from sgdsim.studies.statistics import StepSize
 
 MAX_HORIZONS = 63
 SCORES = ("last", "tail")
@@ -84,7 +85,7 @@ class Match:
         self.statistics: dict[str, Statistic] = {
             "last": AtHorizons(averages.LastIterate(), scored),
             "tail": AtHorizons(averages.Tail(horizons, begins), scored),
-            "step_size": averages.StepSize(),
+            "step_size": StepSize(),
             "log": cuts.Cuts(),
         }
         self.stops = np.unique(np.concatenate([[0], horizons, begins, cuts.looks(setting.steps)]))

@@ -37,6 +37,11 @@ class Schedule(Frozen):
     def __call__(self, count: ArrayLike) -> Array:
         return self.rule(rules.whole(count), **self.numbers)
 
+    @property
+    def learning_rate(self) -> Any:
+        """What to give optax: the number if it is constant, since more is known of that."""
+        return self.numbers["step_size"] if self.name == "constant" else self
+
     def __repr__(self) -> str:
         def text(value: Any) -> str:
             if np.ndim(value):

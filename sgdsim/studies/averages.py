@@ -114,16 +114,6 @@ class RichardsonRomberg(Polyak):
         return (moved, state), pytree.subtract(pytree.scale(2.0, step.before), twin)
 
 
-class StepSize(Statistic):
-    """The step size in force: how far a unit of gradient would move the next iterate."""
-
-    lowest = 0.0
-    moment = 0
-
-    def read(self, memory: None, totals: None, view: View) -> tuple[None, Array]:
-        return None, view.method.step_size(view.problem, view.theta, view.method_state)
-
-
 def names_of(averages: str | Iterable[str]) -> list[str]:
     """Check a user's choice of averages."""
     given = [averages] if isinstance(averages, str) or not np.iterable(averages) else averages

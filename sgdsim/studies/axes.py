@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import optax
 
 from sgdsim import checks, tracing
 from sgdsim.engine import methods
@@ -20,11 +19,14 @@ from sgdsim.studies import optimizers
 
 MAX_CELLS = 100_000
 
-_TAKEN = ("step", "quantile", "diverged", "excess_risk", "loss")
 
-
-def _sgd(step_size: Any, momentum: Any = None) -> optax.GradientTransformation:
-    return optax.sgd(step_size, momentum)
+def _sgd(step_size: Any, momentum: Any = None) -> Optax:
+    """The default optimizer. A swept momentum of 0 stays a number, so that cells share a kernel."""
+    method = methods.sgd(checks.number("step_size", step_size, above=0))
+    if momentum is None:
+        return method
+    momentum = checks.number("momentum", momentum, at_least=0, below=1)
+    return Optax(method.make, {**method.numbers, "momentum": momentum})
 
 
 class Axes:
@@ -43,11 +45,10 @@ class Axes:
         if optimizer is None and "step_size" not in grids:
             raise InputError("sweep needs an optimizer, or step_size among its dimensions.")
         for name in grids:
-            if name not in (*self.for_problem, *self.for_optimizer) or name in _TAKEN:
+            if name not in (*self.for_problem, *self.for_optimizer):
                 raise InputError(
                     f"The dimension {name!r} goes nowhere. Pass as problem or as optimizer a "
-                    f"function with an argument of that name, such as lambda {name}: ..., and "
-                    f"use no name of {', '.join(_TAKEN)}."
+                    f"function with an argument of that name, such as lambda {name}: ..."
                 )
         self._cells = list(itertools.product(*map(range, self.shape)))
 
@@ -78,9 +79,7 @@ class Axes:
         found: list[Method] = []
         for cell, problem in zip(self._cells, problems, strict=True):
             arguments = self._arguments(self._place(cell, self.for_optimizer))
-            if self._optimizer is _sgd:
-                found.append(_checked_sgd(**arguments))
-            elif arguments:
+            if arguments:
                 found.append(self._built(arguments, problem, made))
             else:
                 if id(problem) not in made:
@@ -113,14 +112,6 @@ class Axes:
 
     def _arguments(self, place: tuple[tuple[str, int], ...]) -> dict[str, Any]:
         return {name: self.values[name][i] for name, i in place}
-
-
-def _checked_sgd(step_size: Any, momentum: Any = None) -> Optax:
-    method = methods.sgd(checks.number("step_size", step_size, above=0))
-    if momentum is None:
-        return method
-    momentum = checks.number("momentum", momentum, at_least=0, below=1)
-    return Optax(method.make, {**method.numbers, "momentum": momentum})
 
 
 def _is(value: Any, kind: type) -> bool:

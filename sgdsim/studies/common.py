@@ -78,8 +78,7 @@ def exact_value(formulas: Formulas, name: str) -> Any:
 
 def axis_names(name: str, ndim: int) -> tuple[str, ...]:
     """Names for the axes of a statistic's value."""
-    known = {"mean": ("coordinate",), "covariance": ("row", "column")}
-    return known.get(name, tuple(f"{name}_axis_{i}" for i in range(ndim)))
+    return tuple(f"{name}_axis_{i}" for i in range(ndim))
 
 
 def final_iterates(ensemble: Ensemble) -> Floats:

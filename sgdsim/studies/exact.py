@@ -5,7 +5,7 @@ import functools
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeGuard
 
 import jax
 import numpy as np
@@ -22,7 +22,7 @@ from sgdsim.problems.bowl import Bowl
 from sgdsim.results import Estimate, Labelled, storage
 from sgdsim.results.exact import ExactRisk, known
 from sgdsim.studies import common, optimizers, recording, step_sizes
-from sgdsim.studies.optimizers import Optimizer, PlainSGD
+from sgdsim.studies.optimizers import Optimizer
 from sgdsim.studies.recording import Recording
 from sgdsim.studies.step_sizes import compiled
 from sgdsim.theory import Recursion, curves, powers
@@ -67,23 +67,21 @@ def exact_risk(
     for average in watched.averages:
         checks.choice("averages, for an exact curve,", average, curves.AVERAGES)
     method = optimizers.method_of(schedule, problem, "schedule")
-    plain = optimizers.plain_sgd(method)
-    if not plain:
+    if not optimizers.is_plain_sgd(method):
         raise InputError(
             "schedule must be a step size, a schedule or plain SGD, got an optimizer that does "
             "more than scale the gradient. It has no exact curve here: use sgdsim.simulate."
         )
-    biases = _curves(recursion.bias(), method, plain, watched)
-    variances = _curves(recursion.variance(), method, plain, watched)
+    biases = _curves(recursion.bias(), method, watched)
+    variances = _curves(recursion.variance(), method, watched)
     found = {}
     for name in ("last", *watched.averages):
         prefix = "" if name == "last" else f"{name}_"
         found[watched.name_of(name)] = biases[name] + variances[name]
         found |= {f"{prefix}bias": biases[name], f"{prefix}variance": variances[name]}
     found["minimax_floor"] = recursion.minimax_floor(recorded)
-    found["step_size"] = step_sizes.at_records(method, plain, recorded)
-    settings["schedule"] = optimizers.description(method, optimizers.constant_sgd(method))
-    settings["tail_fraction"] = tail_fraction if "tail" in watched.averages else None
+    found["step_size"] = step_sizes.at_records(method, recorded)
+    settings |= {"schedule": optimizers.description(method), "tail_fraction": watched.tail_fraction}
     estimates = {name: known(values, ("step",)) for name, values in found.items()}
     return ExactRisk(estimates, {"step": Labelled(("step",), recorded)}, settings)
 
@@ -95,10 +93,10 @@ def exact_curves(
 
     ``points`` is the start, or a row for each chain. The numbers of ``method`` must be concrete.
     """
-    if not (has_recursion(problem) and (plain := optimizers.plain_sgd(method))):
+    if not (has_recursion(problem) and optimizers.is_plain_sgd(method)):
         return {}
     try:
-        found = _curves(problem.risk_recursion(points), method, plain, watched, jit)  # type: ignore[attr-defined]
+        found = _curves(problem.risk_recursion(points), method, watched, jit)
     except LimitError:
         return {}
     return {watched.name_of(name): values for name, values in found.items()}
@@ -140,7 +138,7 @@ def with_exact(found: Mapping[str, Estimate], exact: Mapping[str, Floats]) -> di
     return {k: e.replace(exact=exact[k]) if k in exact else e for k, e in found.items()}
 
 
-def has_recursion(problem: Any) -> bool:
+def has_recursion(problem: Any) -> TypeGuard[Bowl]:
     """Whether the problem has a recursion, and no subclass has since changed how it moves."""
     if not isinstance(problem, Bowl):
         return False
@@ -178,17 +176,16 @@ def check_work(steps: int, values: int) -> None:
 
 
 def _curves(
-    recursion: Recursion, method: Any, plain: PlainSGD, watched: Recording, jit: Any = compiled
+    recursion: Recursion, method: Any, watched: Recording, jit: Any = compiled
 ) -> dict[str, Floats]:
     averages = [name for name in watched.averages if name in curves.AVERAGES]
     records, dim = watched.records, len(recursion.start)
-    if averages or plain.constant is None or not powers.has_powers(recursion):
+    constant = optimizers.constant_sgd(method)
+    if averages or not constant or not powers.has_powers(recursion):
         check_work(int(records[-1]), dim)
     if "tail" in averages:
         name = 'the number of records, with the average "tail",'
         checks.count(name, len(records), at_most=MAX_WINDOW_VALUES // dim)
-    sizes = (
-        functools.partial(step_sizes.blocks, method) if plain.constant is None else plain.constant
-    )
+    sizes = constant.step_size if constant else functools.partial(step_sizes.blocks, method)
     with tracing.precise():
         return curves.risk_curves(recursion, sizes, records, averages, watched.begins, jit)

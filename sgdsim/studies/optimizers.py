@@ -31,8 +31,7 @@ def method_of(optimizer: Optimizer, problem: Problem, name: str = "optimizer") -
         return optimizer
     if isinstance(optimizer, Schedule):
         # Its numbers stay data, so that other values share the kernel.
-        rate = optimizer.numbers["step_size"] if optimizer.name == "constant" else optimizer
-        return methods.sgd(rate)  # type: ignore[arg-type]
+        return methods.sgd(optimizer.learning_rate)
     if not (callable(optimizer) or hasattr(optimizer, "update")) and np.ndim(optimizer) == 0:
         return methods.sgd(checks.number(f"{name}, if it is a step size,", optimizer, above=0))
     return built_method(lambda: optimizer, {}, problem)
@@ -46,24 +45,13 @@ def built_method(make: Callable[..., Any], numbers: Mapping[str, Any], problem: 
 def _as_optimizer(given: Any) -> optax.GradientTransformation:
     if hasattr(given, "init") and hasattr(given, "update"):
         return given
-    if isinstance(given, jax.Array | float | int) or callable(given):
-        optimizer = optax.sgd(given)
-        rate = given(jnp.int64(0)) if callable(given) else given
-        if isinstance(rate, jax.Array | np.ndarray | np.number | float | int) and not jnp.ndim(
-            rate
-        ):
-            return optimizer
+    first = given(jnp.int64(0)) if callable(given) else given
+    if isinstance(first, jax.Array | np.ndarray | np.number | float | int) and not jnp.ndim(first):
+        return optax.sgd(given)
     raise InputError(
         "optimizer must be an optax optimizer such as optax.sgd(0.01), a schedule or a step size, "
         f"got {given!r}."
     )
-
-
-class PlainSGD(NamedTuple):
-    """An optimizer that only scales the gradient, by numbers that do not depend on the chain."""
-
-    constant: float | None
-    """The step size, if it never changes."""
 
 
 class Constant(NamedTuple):
@@ -73,6 +61,7 @@ class Constant(NamedTuple):
     momentum: float = 0.0
 
 
+@functools.lru_cache(maxsize=4)  # by identity: one study asks several times
 def constant_sgd(method: Method) -> Constant | None:
     """Recognise `Constant` SGD from the program that its update traces to."""
     if not isinstance(method, Optax):
@@ -102,34 +91,33 @@ def constant_sgd(method: Method) -> Constant | None:
     return Constant(size, momentum) if same else None
 
 
-def plain_sgd(method: Method) -> PlainSGD | None:
-    """Recognise plain SGD from the program that its update traces to, however it was built."""
+def is_plain_sgd(method: Method) -> bool:
+    """Whether it only scales the gradient, by numbers that do not depend on the chain."""
     if not isinstance(method, Optax):
-        return None
+        return False
     if constant := constant_sgd(method):
-        return None if constant.momentum else PlainSGD(constant.step_size)
+        return not constant.momentum
     if schedule_of(method):
-        return PlainSGD(None)
+        return True
     state, program = _traced(method) or (None, None)
     if program is None or any(map(pytree.is_key, jax.tree.leaves(state))):
-        return None
-    return PlainSGD(None) if _only_scales(program) else None
+        return False
+    return _only_scales(program)
 
 
 def schedule_of(method: Method) -> Schedule | None:
     """The schedule of a method that is plain SGD on one of sgdsim's own."""
-    own = isinstance(method, Optax) and method.make is optax.sgd
-    numbers = method.numbers if isinstance(method, Optax) and own else {}
+    numbers = method.numbers if isinstance(method, Optax) and method.make is optax.sgd else {}
     rate = numbers.get("learning_rate")
     return rate if isinstance(rate, Schedule) and numbers.get("momentum") is None else None
 
 
-def description(method: Method, constant: Constant | None) -> str | None:
+def description(method: Method) -> str | None:
     """A few words for an optimizer, or None: an optax optimizer does not know its own name."""
-    if constant:
+    if constant := constant_sgd(method):
         momentum = f" and momentum {constant.momentum:g}" if constant.momentum else ""
         return f"SGD with step size {constant.step_size:g}{momentum}"
-    return f"SGD with {schedule_of(method) or 'a schedule'}" if plain_sgd(method) else None
+    return f"SGD with {schedule_of(method) or 'a schedule'}" if is_plain_sgd(method) else None
 
 
 @functools.lru_cache(maxsize=4)  # by identity: one study asks several questions of one method

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sgdsim import checks
 from sgdsim.engine.chain import Reading
 from sgdsim.engine.methods import Method
-from sgdsim.engine.statistics import Statistic, Step, View
+from sgdsim.engine.statistics import Statistic
 from sgdsim.errors import UnstableError
 from sgdsim.problems import Problem
 from sgdsim.problems.rows import held_out_of
@@ -37,26 +37,6 @@ def records_of(records: int | Sequence[int], steps: int) -> NDArray[np.int64]:
     return np.unique(np.array([*chosen, steps], np.int64))
 
 
-class HeldOutLoss(Statistic):
-    """The last iterate's mean loss on the problem's held-out rows."""
-
-    moment = 4
-    lowest = 0.0
-
-    def read(self, memory: None, totals: None, view: View) -> tuple[None, jax.Array]:
-        return None, held_out_of(view.problem).loss(view.theta)
-
-
-class MeanHeldOutLoss(Statistic):
-    """Its mean over the steps, at a pass over those rows for each."""
-
-    moment = 4
-    lowest = 0.0
-
-    def update(self, memory: None, step: Step) -> tuple[None, jax.Array]:
-        return None, held_out_of(step.problem).loss(step.after)
-
-
 class Curves(NamedTuple):
     """What a run has recorded."""
 
@@ -78,7 +58,8 @@ class Recording:
         tail_fraction: float = 0.5,
         statistics: built.Requests = (),
     ) -> None:
-        self._problem = problem
+        # Remembered, since it may take a pass over a problem's rows.
+        self.moments_under = functools.cache(functools.partial(validity.moments_under, problem))
         self.records, self.risk = records, problem.risk_name
         self.begins = averaging.tail_begins(records, tail_fraction)
         offered = {
@@ -88,11 +69,12 @@ class Recording:
             "richardson_romberg": averaging.RichardsonRomberg(),
         }
         self.averages = averaging.names_of(averages)
+        self.tail_fraction = tail_fraction if "tail" in self.averages else None
         own: dict[str, Statistic] = {
             self.risk: averaging.LastIterate(),
             **{self.name_of(average): offered[average] for average in self.averages},
-            **({"held_out_loss": HeldOutLoss()} if held_out_of(problem) else {}),
-            "step_size": averaging.StepSize(),
+            **({"held_out_loss": built.HeldOutLoss()} if held_out_of(problem) else {}),
+            "step_size": built.StepSize(),
         }
         origin = jax.tree.map(np.zeros_like, problem.start)
         self.statistics = own | built.resolve(statistics, own, origin, built.FunctionAtStops)
@@ -103,43 +85,36 @@ class Recording:
         """The name of an average's risk in a result."""
         return self.risk if average == "last" else f"{average}_{self.risk}"
 
-    def curves(
-        self,
-        readings: Reading,
-        method: Method,
-        constant: Constant | None,
-        has_moment: validity.HasMoment | None = None,
-    ) -> Curves:
-        """The estimates at the records. ``has_moment`` saves working that out from ``constant``."""
+    def curves(self, readings: Reading, method: Method) -> Curves:
+        """The estimates at the records."""
         if len(self.stops) > len(self.records):
             rows = np.searchsorted(self.stops, self.records)
             readings = jax.tree.map(lambda values: values[rows], readings)
         diverged = np.sum(np.logical_or.accumulate(~readings.finite), axis=-1)
-        sizes = readings.values["step_size"][:, 0]
-        if constant is None and len(sizes) > 2 and 0 < sizes.min() == sizes.max():
-            # A schedule that has stood still throughout is a constant step size.
-            constant = Constant(float(sizes[0])) if optimizers.plain_sgd(method) else None
-            has_moment = None
-
-        @functools.cache
-        def moments(stretch: float) -> tuple[validity.HasMoment, str | None]:
-            if has_moment and stretch == 1:
-                return has_moment, None
-            try:
-                return validity.moments_under(self._problem, constant, stretch), None
-            except UnstableError as error:
-                twin = "Its twin takes double steps: " if stretch > 1 else ""
-                return (lambda order: True), twin + str(error)
-
-        found = {}
+        constant, sizes = optimizers.constant_sgd(method), readings.values["step_size"][:, 0]
+        # A schedule that has stood still throughout is a constant step size.
+        still = len(sizes) > 2 and 0 < sizes.min() == sizes.max()
+        if not constant and still and optimizers.is_plain_sgd(method):
+            constant = Constant(float(sizes[0]))
+        own, found = self._stability(constant), {}
         for name, statistic in self.statistics.items():
-            known, unstable = moments(
-                2 if isinstance(statistic, averaging.RichardsonRomberg) else 1
-            )
-            estimate = self._curve(name, readings.values[name], known, diverged)
-            lost = unstable is not None and name != "step_size"
-            found[name] = estimate.withheld(unstable or "", lost)
-        return Curves(found, diverged, unstable=moments(1)[1] is not None)
+            stability = own
+            if constant and isinstance(statistic, averaging.RichardsonRomberg):
+                doubled = constant._replace(step_size=2 * constant.step_size)
+                stability = self._stability(doubled, "Its twin takes double steps: ")
+            has_moment, reason = stability
+            estimate = self._curve(name, readings.values[name], has_moment, diverged)
+            found[name] = estimate.withheld(reason, bool(reason) and name != "step_size")
+        return Curves(found, diverged, unstable=bool(own[1]))
+
+    def _stability(
+        self, constant: Constant | None, preface: str = ""
+    ) -> tuple[validity.HasMoment, str]:
+        """Which moments stay bounded, and why the step size is unstable if it is."""
+        try:
+            return self.moments_under(constant), ""
+        except UnstableError as error:
+            return (lambda order: True), preface + str(error)
 
     def _curve(
         self, name: str, readings: Any, has_moment: validity.HasMoment, diverged: Any

@@ -8,7 +8,7 @@ from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.problems import Problem
 from sgdsim.results import Labelled, Simulation
-from sgdsim.studies import common, exact, optimizers, recording, validity
+from sgdsim.studies import common, exact, optimizers, recording
 from sgdsim.studies.optimizers import Optimizer
 from sgdsim.studies.statistics import Requests
 
@@ -59,8 +59,7 @@ def simulate(
     recorded = recording.records_of(records, steps)
     watched = recording.Recording(problem, recorded, averages, tail_fraction, statistics)
     method = optimizers.method_of(optimizer, problem)
-    constant = optimizers.constant_sgd(method)
-    has_moment = validity.moments_under(problem, constant)  # refuses an unstable step size
+    watched.moments_under(optimizers.constant_sgd(method))  # refuses an unstable step size
 
     origin, given = common.point_of(problem, points)
     ensemble = Ensemble(
@@ -74,7 +73,7 @@ def simulate(
     )
     with exact.in_background(problem, method, points, watched) as known:
         readings = ensemble.advance(watched.stops.tolist())
-        found, diverged, _ = watched.curves(readings, method, constant, has_moment)
+        found, diverged, _ = watched.curves(readings, method)
         found = exact.with_exact(found, known.result())
     arrays = {
         "step": Labelled(("step",), recorded),
@@ -82,9 +81,9 @@ def simulate(
         "final_iterates": common.by_chain(common.final_iterates(ensemble)),
     }
     settings = common.provenance(problem, ensemble, steps, seed) | {
-        "optimizer": optimizers.description(method, constant),
+        "optimizer": optimizers.description(method),
         "start": common.start_setting(points),
         "risk": watched.risk,
-        "tail_fraction": tail_fraction if "tail" in watched.averages else None,
+        "tail_fraction": watched.tail_fraction,
     }
     return Simulation(found, arrays, settings)

@@ -16,13 +16,14 @@ from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem
 from sgdsim.problems.rows import held_out_of
 from sgdsim.results import Estimate, Stationary
-from sgdsim.studies import averages, common, recording, settling, validity
+from sgdsim.studies import averages, common, settling, validity
 from sgdsim.studies import statistics as built
 
 MAX_WORK = 1e13
 """The most coordinate-steps that ``relative_error`` may ask for."""
 
-_NAMES = ("pflug_mean", "pflug_variance", "excess_risk", "mean", "covariance")
+_AXES = {"mean": ("coordinate",), "covariance": ("row", "column")}
+_SAFE_IN_FLOAT32 = {"pflug_mean", "pflug_variance", "excess_risk", "mean", "covariance"}
 
 
 def stationary(
@@ -85,9 +86,8 @@ def stationary(
     settled = settling.settle(
         problem, frame, law, method, start, burn_in, chains=chains, seed=seed, progress=progress
     )
-    # Only the built-in statistics are known to be safe in float32.
-    known = all(name in _NAMES for name in chosen)
-    dtype = common.dtype_of(precision, law.fits_float32 and known and settled.near)
+    safe = law.fits_float32 and settled.near and chosen.keys() <= _SAFE_IN_FLOAT32
+    dtype = common.dtype_of(precision, safe)
 
     lead = max(settled.burn_in, 1)  # the first product needs a gradient before it
     steps += -steps % problem.period  # the law is periodic under reshuffling
@@ -109,7 +109,7 @@ def stationary(
         name: estimate.replace(
             exact=common.exact_value(law.exact, name),
             asymptotic=common.exact_value(law.asymptotic, name),
-            dims=common.axis_names(name, np.ndim(estimate.value)),
+            dims=_AXES.get(name) or common.axis_names(name, np.ndim(estimate.value)),
         )
         for name, estimate in found.items()
     }
@@ -146,25 +146,24 @@ def _statistics(
     over_time: bool,
 ) -> dict[str, Statistic]:
     """A costly risk is read once, at the end, unless means must be taken ``over_time``."""
-    each_step = problem.is_cheap("excess_risk") or over_time
-    has_risk = problem.knows("excess_risk") or (
-        problem.risk_name == "excess_risk" and not over_time
-    )
-    offered = [
-        built.PflugMean() if estimator == "raw" else built.ConditionalPflugMean(),
-        built.PflugVariance(),
-        built.ExcessRisk() if each_step else averages.LastIterate(),
-        built.Mean(origin),
-        built.Covariance(pytree.flat(problem.centre) - origin),
-    ]
-    named: dict[str, Statistic] = dict(zip(_NAMES, offered, strict=True))
-    usual = _NAMES[: 3 if has_risk and (problem.is_cheap("excess_risk") or not over_time) else 2]
+    cheap = problem.is_cheap("excess_risk")
+    sampled = problem.risk_name == "excess_risk" and not over_time
+    has_risk = problem.knows("excess_risk") or sampled
+    named: dict[str, Statistic] = {
+        "pflug_mean": built.PflugMean() if estimator == "raw" else built.ConditionalPflugMean(),
+        "pflug_variance": built.PflugVariance(),
+        "excess_risk": built.ExcessRisk() if cheap or over_time else averages.LastIterate(),
+        "mean": built.Mean(origin),
+        "covariance": built.Covariance(pytree.flat(problem.centre) - origin),
+    }
     if held_out_of(problem):
-        named["held_out_loss"] = (
-            recording.MeanHeldOutLoss() if over_time else recording.HeldOutLoss()
-        )
-    if requests is None:
-        requests = (*usual, "held_out_loss") if held_out_of(problem) and not over_time else usual
+        named["held_out_loss"] = built.MeanHeldOutLoss() if over_time else built.HeldOutLoss()
+    if requests is None:  # nothing that would be costly at each step
+        requests = ["pflug_mean", "pflug_variance"]
+        if has_risk and (cheap or not over_time):
+            requests.append("excess_risk")
+        if held_out_of(problem) and not over_time:
+            requests.append("held_out_loss")
     chosen = built.resolve(requests, named, pytree.unravel(origin, problem.start))
     if "excess_risk" in chosen and not has_risk:
         raise InputError(

@@ -13,6 +13,7 @@ from sgdsim import checks, pytree, tracing
 from sgdsim.checks import Floats
 from sgdsim.engine.statistics import Statistic, Step, View
 from sgdsim.errors import InputError
+from sgdsim.problems.rows import held_out_of
 from sgdsim.pytree import Tree, static
 from sgdsim.results import estimates, storage
 from sgdsim.tracing import Code
@@ -105,6 +106,36 @@ class Distance(Statistic):
     def read(self, memory: Tree, totals: None, view: View) -> tuple[Tree, Array]:
         moved = pytree.subtract(view.theta, memory)
         return memory, pytree.inner(moved, moved)
+
+
+class StepSize(Statistic):
+    """The step size in force: how far a unit of gradient would move the next iterate."""
+
+    lowest = 0.0
+    moment = 0
+
+    def read(self, memory: None, totals: None, view: View) -> tuple[None, Array]:
+        return None, view.method.step_size(view.problem, view.theta, view.method_state)
+
+
+class HeldOutLoss(Statistic):
+    """The last iterate's mean loss on the problem's held-out rows."""
+
+    moment = 4
+    lowest = 0.0
+
+    def read(self, memory: None, totals: None, view: View) -> tuple[None, Array]:
+        return None, held_out_of(view.problem).loss(view.theta)
+
+
+class MeanHeldOutLoss(Statistic):
+    """Its mean over the steps, at a pass over those rows for each."""
+
+    moment = 4
+    lowest = 0.0
+
+    def update(self, memory: None, step: Step) -> tuple[None, Array]:
+        return None, held_out_of(step.problem).loss(step.after)
 
 
 class Function(Statistic):

@@ -17,7 +17,6 @@ from sgdsim.engine import plan
 from sgdsim.engine.methods import Optax
 from sgdsim.noise import Draw
 from sgdsim.studies import optimizers
-from sgdsim.studies.optimizers import PlainSGD
 from sgdsim.theory import curves
 
 
@@ -56,13 +55,14 @@ def _scan(method: Optax, state: Any) -> tuple[Any, Array]:
     return jax.lax.scan(step, state, length=curves.BLOCK)
 
 
-def at_records(method: Any, plain: PlainSGD, records: NDArray[np.int64]) -> Floats:
+def at_records(method: Any, records: NDArray[np.int64]) -> Floats:
     """The size of the step that follows each record, as in `simulate`."""
-    sizes = np.full(len(records), plain.constant or 0.0)
-    if plain.constant is None:
-        with tracing.precise():
-            edges = range(0, records[-1] + 1, curves.BLOCK)
-            for done, block in zip(edges, blocks(method), strict=False):
-                rows = slice(*np.searchsorted(records, [done, done + curves.BLOCK]))
-                sizes[rows] = np.asarray(block)[records[rows] - done]
+    if constant := optimizers.constant_sgd(method):
+        return np.full(len(records), constant.step_size)
+    sizes = np.zeros(len(records))
+    with tracing.precise():
+        edges = range(0, records[-1] + 1, curves.BLOCK)
+        for done, block in zip(edges, blocks(method), strict=False):
+            rows = slice(*np.searchsorted(records, [done, done + curves.BLOCK]))
+            sizes[rows] = np.asarray(block)[records[rows] - done]
     return sizes

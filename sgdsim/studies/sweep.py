@@ -17,12 +17,13 @@ from sgdsim.errors import InputError
 from sgdsim.problems import Problem
 from sgdsim.results import Estimate, Labelled, Sweep, estimates
 from sgdsim.studies import axes as sweeping
-from sgdsim.studies import common, exact, optimizers, recording
+from sgdsim.studies import common, exact, recording
 from sgdsim.studies.optimizers import Optimizer
 from sgdsim.studies.statistics import Requests
 
 # The coordinates that the cells of one kernel may have together, so that a tile stays in cache.
 _GROUP_SIZE = 512
+_IN_FORCE = "step_size_in_force"  # the curve's name, since "step_size" is often a dimension
 
 
 class _Cell(NamedTuple):
@@ -80,6 +81,7 @@ def sweep(
     for each, method in zip(problems, axes.methods(problems), strict=True):
         if id(each) not in prepared:
             watched = recording.Recording(each, recorded, averages, tail_fraction, statistics)
+            _check_names(grids, watched)
             prepared[id(each)] = common.start_of(each, start, chains), watched
         points, watched = prepared[id(each)]
         origin, _ = common.point_of(each, points)
@@ -111,9 +113,18 @@ def sweep(
         "problem_dimensions": axes.for_problem,
         "risk": cells[0].watched.risk,
         "start": common.start_setting(cells[0].points),
-        "tail_fraction": tail_fraction if "tail" in cells[0].watched.averages else None,
+        "tail_fraction": cells[0].watched.tail_fraction,
     }
     return Sweep(_stacked(found, axes), arrays, settings)
+
+
+def _check_names(dimensions: Iterable[str], watched: recording.Recording) -> None:
+    curves = watched.statistics.keys() - {"step_size"} | {_IN_FORCE}
+    for name in dimensions:
+        if name in curves or name in ("step", "quantile", "diverged"):
+            raise InputError(
+                f"The dimension {name!r} has the name of something else in the result. Rename it."
+            )
 
 
 def _groups(cells: list[_Cell]) -> Iterator[tuple[list[int], Grid]]:
@@ -135,10 +146,8 @@ def _groups(cells: list[_Cell]) -> Iterator[tuple[list[int], Grid]]:
 
 def _curves(cell: _Cell, readings: Any) -> tuple[dict[str, Estimate], Any]:
     problem, method = cell.problem, cell.chain.method
-    found, diverged, unstable = cell.watched.curves(
-        readings, method, optimizers.constant_sgd(method)
-    )
-    found["step_size_in_force"] = found.pop("step_size")  # "step_size" is often a dimension
+    found, diverged, unstable = cell.watched.curves(readings, method)
+    found[_IN_FORCE] = found.pop("step_size")
     known = exact.exact_curves(problem, method, cell.points, cell.watched)
     return exact.with_exact(found, known), bool(unstable or diverged[-1])
 

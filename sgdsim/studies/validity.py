@@ -18,11 +18,11 @@ HasMoment = Callable[[int], bool | None]
 _ORDINALS = {2: "second", 4: "fourth", 8: "eighth"}
 
 
-def moments_under(problem: Problem, constant: Constant | None, stretch: float = 1.0) -> HasMoment:
+def moments_under(problem: Problem, constant: Constant | None) -> HasMoment:
     """Which moments stay bounded along a run. A step size known to be unstable is refused."""
     if constant is None:
         return problem.has_moment
-    return functools.cache(problem.moments_at(stretch * constant.step_size, constant.momentum))
+    return functools.cache(problem.moments_at(constant.step_size, constant.momentum))
 
 
 def estimate_of(

@@ -153,12 +153,12 @@ def test_an_abandoned_recursion_stops():
     assert pending.exception() is not None
 
 
-def test_new_numbers_compile_nothing(caplog):
+def test_new_numbers_compile_nothing(compilations):
     exact_risk(QUADRATIC, schedules.step_decay(0.1, 100), steps=100, averages=AVERAGES)
     other = sgdsim.Quadratic([2, 1], 3)
-    with jax.log_compiles():
-        exact_risk(other, schedules.step_decay(np.float32(0.2), 1e5), steps=1e5, averages=AVERAGES)
-    assert "Compiling" not in caplog.text
+    compilations.clear()
+    exact_risk(other, schedules.step_decay(np.float32(0.2), 1e5), steps=1e5, averages=AVERAGES)
+    assert not compilations
 
 
 @pytest.mark.parametrize(

@@ -179,6 +179,12 @@ def test_benign_curves_have_no_holes():
     assert sum(run["excess_risk"].reason is not None for run in runs) <= 5
 
 
+def test_a_function_called_mean_is_not_taken_for_that_of_stationary(instance):
+    run = simulate(instance, 0.1, steps=3, statistics=[jnp.mean, {"covariance": lambda t: t}])
+    stored = run.to_xarray()
+    assert (stored["mean"].dims, stored["covariance"].shape) == (("step",), (3, 2))
+
+
 def test_a_flat_direction_is_a_random_walk(agrees):
     run = simulate(
         Quadratic([0, 1], 1), 0.1, chains=4096, steps=400, statistics=lambda t: t[0] ** 2

@@ -84,6 +84,8 @@ def test_cells_run_in_groups_of_one_shape(kernels):
         ({"step_size": [0.1, np.nan]}, "finite"),
         ({"step_size": [0.1], "batch_size": [1, 2]}, "'batch_size' goes nowhere"),
         ({"step_size": range(1, 10**9)}, "at most"),
+        ({"optimizer": lambda step: step, "step": [0.1]}, "'step' has the name"),
+        ({"step_size": [0.1], "momentum": [0], "statistics": {"momentum": sum}}, "has the name"),
     ],
 )
 def test_refusals(instance, grids, words):

@@ -1,6 +1,5 @@
 """Tuned and unconstrained schedules, and the results that hold them."""
 
-import jax
 import numpy as np
 import optax
 import pytest
@@ -33,14 +32,14 @@ def final(problem, schedule, steps, average="last"):
     ].value[-1]
 
 
-def test_polynomial_decay_pays_for_the_condition_number(caplog):
+def test_polynomial_decay_pays_for_the_condition_number(compilations):
     ratios = [2**16 * tune(one_hot(16), polynomial, steps=2**16, **GRID).risk]
-    with jax.log_compiles():
-        for kappa in 32, 64, 128, 256:
-            ratios.append(2**16 * tune(one_hot(kappa), polynomial, steps=2**16, **GRID).risk)
-        tune(one_hot(16), polynomial, steps=1000, **GRID)
+    compilations.clear()
+    for kappa in 32, 64, 128, 256:
+        ratios.append(2**16 * tune(one_hot(kappa), polynomial, steps=2**16, **GRID).risk)
+    tune(one_hot(16), polynomial, steps=1000, **GRID)
     assert ratios == pytest.approx([4.466, 8.534, 16.66, 32.91, 65.80], rel=2e-4)
-    assert "Compiling" not in caplog.text
+    assert not compilations
 
 
 @pytest.mark.parametrize("average", ["last", "polyak", "tail", "weighted"])
