@@ -56,7 +56,7 @@ class Coupling(Threaded):
         )
 
     def init(self, theta: Tree, draw: Draw) -> State:
-        return self._first(theta, theta, (squared_distance(theta, theta), theta, theta), draw)
+        return self._first(theta, (squared_distance(theta, theta), theta, theta), draw)
 
     def step(
         self, problem: Problem, theta: Tree, state: State, sample: Tree, stretch: float = 1.0

@@ -118,21 +118,17 @@ def entrant(name: str, rule: Any, setting: Setting) -> Entrant | None:
 def _entrant(rule: Any, setting: Setting) -> Entrant | None:
     asked, momentum = asked_of(rule), setting.momentum or None
 
-    def build(inner: Any = None, **numbers: Any) -> Any:
-        offered = setting._asdict() | numbers
-        offered["inner"] = inner or optax.sgd(
-            offered["step_size"], numbers.get("momentum", momentum)
-        )
+    def build(**given: Any) -> Any:
+        offered = setting._asdict() | given
         return rule(**{name: offered[name] for name in asked}) if asked else rule
 
     def optimizer(**numbers: Any) -> Any:
-        made = build(**numbers)
-        if hasattr(made, "update"):
-            return made
-        return optax.sgd(made, numbers.get("momentum", momentum))
+        sgd = functools.partial(optax.sgd, momentum=numbers.get("momentum", momentum))
+        made = build(inner=sgd(numbers.get("step_size", setting.step_size)), **numbers)
+        return made if hasattr(made, "update") else sgd(made)
 
     inner = optax.sgd(setting.step_size, momentum)
-    made, knows = build(inner), "steps" in asked
+    made, knows = build(inner=inner), "steps" in asked
     if made is None and rule in (yardsticks.oracle, _coupling):
         return None
     if asked == ["steps"] and isinstance(made, float | jax.Array):
@@ -145,8 +141,8 @@ def _entrant(rule: Any, setting: Setting) -> Entrant | None:
     if isinstance(made, Method):
         return Entrant(_fair(made, setting.problem), knows)
     if isinstance(made, Schedule):
-        rate = made.numbers["step_size"] if made.name == "constant" else made
-        return Entrant(methods.sgd(rate, setting.momentum), knows or "steps" in made.numbers, made)  # type: ignore[arg-type]
+        method = methods.sgd(made.learning_rate, setting.momentum)
+        return Entrant(method, knows or "steps" in made.numbers, made)
     if not hasattr(made, "update"):
         optimizers.method_of(made, setting.problem, "a rule")  # refuses all that is no step size
     # As data, the numbers let other problems share the kernel. Not every function can take that.

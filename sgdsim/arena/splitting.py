@@ -71,7 +71,7 @@ class SplitSGD(Threaded):
     def init(self, theta: Tree, draw: Draw) -> State:
         zero, zeros = jnp.zeros((), draw.dtype), pytree.zeros_like(theta)
         phase = self.phase / jnp.asarray(self.length, draw.dtype)
-        return self._first(theta, theta, Round(phase, zero, zero, zeros, zeros), draw)
+        return self._first(theta, Round(phase, zero, zero, zeros, zeros), draw)
 
     def step(
         self, problem: Problem, theta: Tree, state: State, sample: Tree, stretch: float = 1.0

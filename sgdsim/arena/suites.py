@@ -6,13 +6,12 @@
   mean something only while nothing is tuned on it.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sgdsim import checks
 from sgdsim.checks import Floats
-from sgdsim.errors import InputError
 from sgdsim.problems import (
     SVM,
     FiniteSum,
@@ -41,10 +40,8 @@ def suite(name: str) -> dict[str, Task]:
     >>> list(suite("standard"))
     ['least_squares', 'logistic', 'svm', 'lasso', 'uniformly_convex']
     """
-    if name not in SUITES:
-        raise InputError(f"suite must be one of {', '.join(map(repr, SUITES))}, got {name!r}.")
-    builders: list[Callable[[], dict[str, Task]]] = [_standard, _tuning, _held_out]
-    return builders[SUITES.index(name)]()
+    builders = {"standard": _standard, "tuning": _tuning, "held_out": _held_out}
+    return builders[checks.choice("suite", name, SUITES)]()
 
 
 def _standard() -> dict[str, Task]:

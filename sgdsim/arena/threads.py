@@ -52,10 +52,10 @@ class Threaded(Method):
     def step_size(self, problem: Problem, theta: Tree, state: State) -> Array:
         return state.status.scale * self.inner.step_size(problem, theta, state.inner)
 
-    def _first(self, theta: Tree, other: Tree, memory: Tree, draw: Draw) -> State:
+    def _first(self, theta: Tree, memory: Tree, draw: Draw) -> State:
         clock, inner = jnp.zeros((), jnp.int64), self.inner.init(theta, draw)
         status = Status(jnp.ones((), draw.dtype), clock, jnp.zeros((), draw.dtype), clock)
-        return State(clock, status, inner, Thread(other, inner), memory)
+        return State(clock, status, inner, Thread(theta, inner), memory)
 
     def _move(
         self, problem: Problem, thread: Thread, sample: Tree, scale: Array

@@ -46,5 +46,5 @@ def test_the_standard_problems_have_their_known_constants(suites):
 
 
 def test_an_unknown_suite_is_refused_with_the_choices():
-    with pytest.raises(InputError, match=r"^suite must be one of 'standard'.*got 'heldout'"):
+    with pytest.raises(InputError, match=r"^suite must be one of standard.*'heldout'.*'held_out'"):
         suite("heldout")
