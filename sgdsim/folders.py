@@ -16,6 +16,11 @@ LOCK = ".lock"
 _PARTIAL = ".partial"
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """A user's path with ``~`` expanded. `Path.expanduser` would fail on an unknown user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Make the folder and hold it, and clear away what a killed run left half written."""

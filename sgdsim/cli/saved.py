@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import TextIO
 
-from sgdsim import checks, config, results
+from sgdsim import checks, config, folders, results
 from sgdsim.cli import output
 from sgdsim.cli.words import only
 from sgdsim.errors import InputError
@@ -56,4 +56,4 @@ def _load(source: str) -> results.Result:
 
 
 def _is_folder(source: str) -> bool:
-    return os.path.isdir(os.path.expanduser(source))  # noqa: PTH111, PTH112
+    return os.path.isdir(folders.expanded(source))  # noqa: PTH112, for any length

@@ -13,7 +13,7 @@ from sgdsim.config.jobs import (
     ShowConfig,
 )
 from sgdsim.config.optimizer import OptimizerConfig, ScheduleConfig
-from sgdsim.config.problem import DataConfig, ProblemConfig, RegionConfig
+from sgdsim.config.problem import ProblemConfig
 from sgdsim.config.reproduce import ReproduceConfig
 from sgdsim.config.studies import (
     CompareConfig,
@@ -32,14 +32,12 @@ from sgdsim.config.training import TrainConfig
 __all__ = [
     "CompareConfig",
     "CurvesConfig",
-    "DataConfig",
     "ExampleConfig",
     "MergeConfig",
     "OptimizerConfig",
     "OutputConfig",
     "PlotConfig",
     "ProblemConfig",
-    "RegionConfig",
     "ReproduceConfig",
     "RestartConfig",
     "RunConfig",

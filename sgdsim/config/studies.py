@@ -1,4 +1,4 @@
-"""The settings of each command."""
+"""The settings of ``verify`` and of the studies."""
 
 from dataclasses import dataclass, field
 

@@ -44,10 +44,11 @@ class Worker:
         if task.whole and (found := self.folder.take(job, cell, self.others)) is not None:
             return found
         job.check_files(cell)
-        if job.grid or not task.whole:
-            part = [f"chains {task.chains[0]:,} to {task.chains[-1]:,}"] * (not task.whole)
-            what = ", ".join([str(cell)] * bool(job.grid) + part)
-            progress.say(f"{'Running' if self.may_run else 'Merging'} {what}.")
+        what = [str(cell)] if job.grid else []
+        if not task.whole:
+            what.append(f"chains {task.chains[0]:,} to {task.chains[-1]:,}")
+        if what:
+            progress.say(f"{'Running' if self.may_run else 'Merging'} {', '.join(what)}.")
         work = self.folder.work_of(cell)
         sources = [other.work_of(cell) for other in self.others]
         attempt = _Attempt(work, self.devices, task.chains, self.may_run)

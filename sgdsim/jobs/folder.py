@@ -52,7 +52,7 @@ class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if path == "":  # as from a shell's variable that is not set
             raise InputError("The name of the folder is empty. For the current one, give a dot.")
-        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+        self.path = folders.expanded(path).absolute()
         self.result = self.path / storage.JOB_RESULT
 
     def result_of(self, cell: Cell) -> Path:
@@ -142,9 +142,11 @@ class Folder:
             cause = f"{used.name} is there, but no {RECORD}"
         elif record.shard != shard:
             cause = f"it is {record.shard or 'no shard'}"
-        elif not (cause := record.difference(job, job.files) or ""):
-            for cell in [cell for cell in job.cells if self.result_of(cell).exists()][:1]:
-                self.finished(job, cell)
+        elif differing := record.difference(job, job.files):
+            cause = differing
+        else:
+            if done := next((cell for cell in job.cells if self.result_of(cell).exists()), None):
+                self.finished(job, done)  # refuses fewer chains before the record is replaced
             return
         raise InputError(
             f"{self.path} holds the work of another job: {cause}. Choose another folder, or "

@@ -46,13 +46,8 @@ class Forecast:
             cost = [_size(cell["bytes"]), _duration(cell["seconds"])] if tried else ["", ""]
             return [str(cell["cell"]), *map(str, cell["values"].values()), cell["size"], *cost]
 
-        header = [
-            "cell",
-            *(self.cells[0]["values"] if self.cells else ()),
-            "size",
-            "arrays",
-            "time",
-        ]
+        grid = self.cells[0]["values"] if self.cells else ()
+        header = ["cell", *grid, "size", "arrays", "time"]
         device = f", and {_size(self.device_bytes)} on each device" * bool(self.device_bytes)
         notes = [
             f"\nMemory: about {_size(self.host_bytes)}{device}",
@@ -76,19 +71,16 @@ def forecast(
     sizes = list(map(_work, tasks))
     speeds: dict[Any, float] = {}
     trials = {i: _Trial(job, tasks[i], used, speeds) for i in _tried(sizes)}
-    cells = [
+    cells: list[dict[str, Any]] = [
         {
             "cell": task.cell.number,
             "values": {key: keys.label(value) for key, value in task.cell.values.items()},
             "size": f"{len(task.chains):,} {job.counted}",
-            **(
-                {"seconds": trials[i].seconds, "bytes": sum(trials[i].memory)}
-                if i in trials
-                else {}
-            ),
         }
-        for i, task in enumerate(tasks)
+        for task in tasks
     ]
+    for i, trial in trials.items():
+        cells[i] |= {"seconds": trial.seconds, "bytes": sum(trial.memory)}
     host, each = np.max([(0, 0), *(trial.memory for trial in trials.values())], axis=0).tolist()
     title = f"{job.path.name}: {job.command} on {local.described(used)}"
     if any("relative_error" in task.cell.settings for task in tasks):

@@ -132,7 +132,7 @@ class Job:
         for key, given in settings.items():
             for text in _texts(given):
                 name = text if key in _FILES else text.rpartition(":")[0]
-                path = self.path.parent / os.path.expanduser(name)  # noqa: PTH111
+                path = self.path.parent / folders.expanded(name)
                 if name not in found and os.path.isfile(path):  # noqa: PTH113, for any length
                     with path.open("rb") as file:
                         found[name] = hashlib.file_digest(file, "sha256").hexdigest()
@@ -141,7 +141,7 @@ class Job:
 
 def read(path: str | os.PathLike[str]) -> Job:
     """The job in a TOML file."""
-    source = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+    source = folders.expanded(path).absolute()
     try:
         table = tomllib.loads(source.read_text(encoding="utf-8-sig"))
     except OSError as error:

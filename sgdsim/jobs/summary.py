@@ -21,28 +21,27 @@ def of_cells(job: Job, results: Iterable[tuple[Cell, Result | None]]) -> Result 
     labels = {key: _coordinate(values) for key, values in job.grid.items()}
     stack = stacking.Stack(labels)
     seconds, files = 0.0, {}
-    attempts: list[tuple[str, Any]] = []
+    machines: list[tuple[str, Any]] = []  # the distinct pairs of devices and versions
     for cell, result in results:
         if result is not None:
             stack.add(cell.number - 1, result)
-            seconds += result.settings["job"]["seconds"]
-            files = result.settings["job"]["files"]  # they need not be on this machine
-            used = [
-                (each["devices"], each["versions"]) for each in result.settings["job"]["attempts"]
-            ]
-            attempts += [pair for pair in used if pair not in attempts]
-    if not attempts:
+            ran = result.settings["job"]
+            seconds += ran["seconds"]
+            files = ran["files"]  # they need not be on this machine
+            used = [(each["devices"], each["versions"]) for each in ran["attempts"]]
+            machines += [pair for pair in used if pair not in machines]
+    if not machines:
         return None
     settings = {
         "seed": job.settings.get("seed"),
-        "versions": attempts[-1][1],
+        "versions": machines[-1][1],
         "job": {
             "command": job.command,
             "settings": job.settings,
             "grid": job.grid,
             "files": files,
             "seconds": round(seconds, 3),
-            "devices": list(dict.fromkeys(devices for devices, _ in attempts)),
+            "devices": list(dict.fromkeys(devices for devices, _ in machines)),
         },
     }
     return stack.result(job.command, settings)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from sgdsim import checks
+from sgdsim import checks, folders
 from sgdsim.engine import placement
 from sgdsim.errors import InputError
 from sgdsim.recipes.messages import about, flag
@@ -36,6 +36,11 @@ def chosen(name: str, typed: str, options: Collection[str]) -> str:
     return checks.choice(name, typed.lower().replace("_", "-"), options)
 
 
+def chosen_name(name: str, typed: str, options: Iterable[str]) -> str:
+    """`chosen`, for options that are Python's names. A refusal spells them with hyphens."""
+    return python_name(chosen(name, typed, [option.replace("_", "-") for option in options]))
+
+
 def refuse_unused(names: Iterable[str], taken: Collection[str], user: str) -> None:
     """Refuse the flags that ``user`` would ignore."""
     if unused := [flag(name) for name in names if name not in taken]:
@@ -54,11 +59,12 @@ def from_file(name: str, typed: str, wanted: str, fits: Callable[[Any], bool]) -
     with about(name):
         if not file or not attribute.isidentifier():
             raise InputError(f"{typed!r} needs the form file.py:name, where name is {wanted}.")
-        path = Path(file).expanduser()
+        path = folders.expanded(file)
         if not path.is_file():
             raise InputError(f"there is no file {path}. Check the path.")
         # As for a script, its neighbours can be imported; unlike one, they hide no library.
-        sys.path.append(str(path.resolve().parent))
+        if (home := str(path.resolve().parent)) not in sys.path:
+            sys.path.append(home)
         names = _blaming(path, lambda: runpy.run_path(str(path)))
         if attribute not in names:
             public = ", ".join(key for key in names if not key.startswith("_")) or "nothing"

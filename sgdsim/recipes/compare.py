@@ -44,8 +44,7 @@ def _where(flags: config.CompareConfig) -> dict[str, Any]:
     own |= {k: v for k, v in arguments.given(flags.problem).items() if v != default.get(k)}
     own |= arguments.given(flags.data)
     arguments.refuse_unused(own | arguments.given(flags.projection), (), "--suite")
-    names = [name.replace("_", "-") for name in suites.SUITES]
-    return {"problem": arguments.python_name(arguments.chosen("suite", flags.suite, names))}
+    return {"problem": arguments.chosen_name("suite", flags.suite, suites.SUITES)}
 
 
 def rules_of(typed: tuple[str, ...], known: Iterable[str]) -> dict[str, Any]:
@@ -56,8 +55,7 @@ def rules_of(typed: tuple[str, ...], known: Iterable[str]) -> dict[str, Any]:
             name, wanted = text.rpartition(":")[2], "a rule's function, an optimizer or a schedule"
             rule = arguments.from_file("rules", text, wanted, _is_rule)
         else:
-            names = [name.replace("_", "-") for name in known]
-            name = rule = arguments.python_name(arguments.chosen("rules", text, names))
+            name = rule = arguments.chosen_name("rules", text, known)
         if name in found:
             raise InputError(f"--rules has two named {name!r}. Drop one, or rename it in its file.")
         found[name] = rule

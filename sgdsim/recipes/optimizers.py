@@ -70,8 +70,7 @@ class Family:
 
     def __call__(self, step_size: Any, momentum: Any = None) -> Any:
         """Either number may be traced, as in a sweep."""
-        schedule = self.schedule(step_size)
-        rate = step_size if schedule.name == "constant" else schedule
+        rate = self.schedule(step_size).learning_rate
         if self.name == "adam":
             return optax.adam(rate)
         momentum = _MOMENTA[self.name] if momentum is None else momentum

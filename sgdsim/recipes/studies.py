@@ -50,7 +50,7 @@ def simulate(flags: config.SimulateConfig) -> Result:
         optimizer = family.schedule(step_size) if momentum == 0 else family(step_size, momentum)
         name += f" with {family.schedule(step_size)}"
         name += f", momentum {momentum:g}" if momentum else ""
-    result = sgdsim.simulate(problem, optimizer, **curve_options(flags, setting))
+    result = sgdsim.simulate(problem, optimizer, **_curve_options(flags, setting))
     result.settings["optimizer"] = result.settings["optimizer"] or name
     return result
 
@@ -74,7 +74,7 @@ def sweep(flags: config.SweepConfig) -> Result:
     elif not grids:
         raise InputError("With an --optimizer from a file, sweep needs --batch-size values.")
     problem = (lambda batch_size: problems(batch_size)) if flags.batch_size else first
-    result = sgdsim.sweep(problem, optimizer, **curve_options(flags, setting), **grids)
+    result = sgdsim.sweep(problem, optimizer, **_curve_options(flags, setting), **grids)
     schedule = flags.optimizer.schedule
     result.settings |= {
         "optimizer": flags.optimizer.optimizer,
@@ -83,19 +83,19 @@ def sweep(flags: config.SweepConfig) -> Result:
     return result
 
 
-def study_options(flags: config.StudyConfig, setting: Setting) -> dict[str, Any]:
+def _study_options(flags: config.StudyConfig, setting: Setting) -> dict[str, Any]:
     """The keywords that every study takes."""
     shared = {name: getattr(flags, name) for name in ("chains", "steps", "seed", "precision")}
     return shared | {"start": setting.start}
 
 
-def curve_options(flags: config.CurvesConfig, setting: Setting) -> dict[str, Any]:
+def _curve_options(flags: config.CurvesConfig, setting: Setting) -> dict[str, Any]:
     """The keywords of a study that records curves."""
     averages = _names(flags.averages)
     if flags.tail_fraction is not None and "tail" not in (averages or ()):
         raise InputError("--tail-fraction needs tail among the --averages.")
     own = present(averages=averages, tail_fraction=flags.tail_fraction, records=flags.records)
-    return study_options(flags, setting) | own
+    return _study_options(flags, setting) | own
 
 
 def _settled(flags: config.SettledConfig, momentum: float = 0.0) -> dict[str, Any]:
@@ -104,7 +104,7 @@ def _settled(flags: config.SettledConfig, momentum: float = 0.0) -> dict[str, An
     if step_size is None:
         step_size = optimizers.default_step_size(problem, momentum)
     own = {"problem": problem, "step_size": step_size, "burn_in": flags.burn_in}
-    return study_options(flags, setting) | own
+    return _study_options(flags, setting) | own
 
 
 def _names(typed: tuple[str, ...] | None) -> list[str] | None:

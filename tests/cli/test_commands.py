@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import optax
@@ -81,6 +82,7 @@ def test_a_problem_and_an_optimizer_from_a_file(result):
     [
         ("--problem own.py", "file.py:name"),
         ("--problem absent.py:problem", "there is no file absent.py"),
+        ("--problem ~absent.py:problem", "there is no file ~absent.py"),
         ("--problem own.py:problme", "has no 'problme'"),
         ("--problem own.py:number", "got int"),
         ("--problem own.py:broken", "own.py, line 7, failed with ZeroDivisionError"),
@@ -95,6 +97,12 @@ def test_a_fault_in_a_file_is_one_message(refusal, typed, message):
     Path("own.py").write_text(OWN.replace('print("loading")', ""))
     Path("bad.py").write_text("def (")
     assert message in refusal(f"simulate {typed}")
+
+
+def test_the_folder_of_a_file_joins_the_path_once(result):
+    Path("own.py").write_text(OWN)
+    result("simulate --problem own.py:problem --optimizer own.py:optimizer --steps 5")
+    assert sys.path.count(str(Path.cwd().resolve())) == 1
 
 
 def test_verify_on_a_file(result):

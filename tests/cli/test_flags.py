@@ -27,7 +27,7 @@ def test_version_and_overview(run):
     assert "sgdsim sweep --problem" in run("").out
 
 
-@pytest.mark.parametrize("name", ["stationary", "restart", "simulate", "sweep"])
+@pytest.mark.parametrize("name", ["stationary", "restart", "simulate", "sweep", "compare"])
 def test_defaults_are_those_of_python(name):
     defaults = vars(parse(name))
     for key, parameter in inspect.signature(getattr(sgdsim, name)).parameters.items():
