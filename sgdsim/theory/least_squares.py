@@ -82,18 +82,25 @@ def design_of(
 ) -> Design:
     """Check the arguments that the least-squares formulas share."""
     curvatures, basis = linear.eigenbasis("feature_cov", feature_cov)
-    squared_norms = None
-    if feature_norms is not None:
-        if basis is not None:
-            raise InputError(
-                "feature_norms needs a diagonal feature_cov, got a dense one. Pass a diagonal, "
-                "or leave feature_norms out for Gaussian features."
-            )
-        norms = checks.vector("feature_norms", feature_norms, len(curvatures))
-        one_hot_probabilities(curvatures, norms)
-        squared_norms = norms**2
+    squared_norms = squared_norms_of(feature_norms, curvatures, basis)
     batch_size = checks.count("batch_size", batch_size)
     return Design(curvatures, basis, squared_norms, batch_size, linear.checked_momentum(momentum))
+
+
+def squared_norms_of(
+    feature_norms: ArrayLike | None, curvatures: Floats, basis: Floats | None
+) -> Floats | None:
+    """The checked s_i^2 of a one-hot design, or None for a Gaussian one."""
+    if feature_norms is None:
+        return None
+    if basis is not None:
+        raise InputError(
+            "feature_norms needs a diagonal feature_cov, got a dense one. Pass a diagonal, or "
+            "leave feature_norms out for Gaussian features."
+        )
+    norms = checks.vector("feature_norms", feature_norms, len(curvatures))
+    one_hot_probabilities(curvatures, norms)
+    return norms**2
 
 
 def one_hot_probabilities(feature_cov: Floats, feature_norms: Floats) -> Floats:

@@ -21,7 +21,7 @@ from sgdsim import checks
 from sgdsim.checks import Floats
 from sgdsim.errors import InputError
 from sgdsim.theory import linear
-from sgdsim.theory.least_squares import one_hot_probabilities
+from sgdsim.theory.least_squares import squared_norms_of
 
 
 class Recursion(NamedTuple):
@@ -120,13 +120,10 @@ def least_squares_recursion(
     batch = checks.count("batch_size", batch_size)
     squares = curvatures**2 / batch
     noise = squares * checks.number("noise_std", noise_std, at_least=0) ** 2 / 2
-    if feature_norms is None:
+    squared_norms = squared_norms_of(feature_norms, curvatures, basis)
+    if squared_norms is None:
         return Recursion(risks, curvatures, squares, squares, noise)
-    if basis is not None:
-        raise InputError("feature_norms is given, so feature_cov must be diagonal, not dense.")
-    norms = checks.vector("feature_norms", feature_norms, len(curvatures))
-    one_hot_probabilities(curvatures, norms)
-    own = curvatures * (norms**2 - curvatures).clip(0) / batch
+    own = curvatures * (squared_norms - curvatures).clip(0) / batch
     return Recursion(risks, curvatures, own, None, noise)
 
 

@@ -124,7 +124,28 @@ def test_domain():
         theory.least_squares_max_step_size(CURVATURES, feature_norms=1)
     with pytest.raises(InputError, match="diagonal feature_cov"):
         theory.least_squares_max_step_size([[1, 0.3], [0.3, 1]], feature_norms=1)
+    with pytest.raises(InputError, match="diagonal feature_cov"):
+        theory.least_squares_recursion([[1, 0.3], [0.3, 1]], 1, 0, feature_norms=1)
     with pytest.raises(UnstableError, match="feature_cov is singular"):
         theory.least_squares_risk([1, 0], 1, 0.1)
     with pytest.raises(InputError, match="2, 4 or 8"):
         theory.least_squares_has_moment(1, 0.1, 3)
+
+
+def test_conditional_mean_on_gaussian_features():
+    h, eta = np.array([[1.0, 0.3], [0.3, 0.5]]), np.array([1.0, -2.0])
+    rebound = 2 * eta @ h @ h @ h @ eta + (eta @ h @ eta + 0.25) * np.trace(h @ h)
+    found = theory.least_squares_conditional_pflug_mean(h, 0.5, 0.1, eta)
+    assert found == pytest.approx(eta @ h @ h @ eta - 0.1 * rebound)
+
+
+def test_conditional_mean_on_every_one_hot_batch():
+    norms, eta = np.array([2.0, 1.0]), np.array([1.0, -2.0])
+    curvatures = norms**2 / 2
+    gradients = [x * (x @ eta - noise) for x in np.diag(norms) for noise in (-0.5, 0.5)]
+    batches = [(first + second) / 2 for first, second in itertools.product(gradients, repeat=2)]
+    expected = np.mean([g @ (curvatures * (eta - 0.1 * g)) for g in batches])
+    found = theory.least_squares_conditional_pflug_mean(
+        curvatures, 0.5, 0.1, eta, batch_size=2, feature_norms=norms
+    )
+    assert found == pytest.approx(expected)

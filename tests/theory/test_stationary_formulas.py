@@ -132,3 +132,10 @@ def test_square_root_of_a_singular_matrix():
 def test_domain(arguments, error, message):
     with pytest.raises(error, match=message):
         theory.pflug_mean(*arguments)
+
+
+def test_gradient_autocovariance_follows_its_recursion():
+    expected = H @ theory.stationary_covariance(H, C, 0.8) @ H + C
+    for lag in range(4):
+        assert theory.gradient_autocovariance(H, C, 0.8, lag) == pytest.approx(expected)
+        expected = expected - 0.8 * H @ expected - (lag == 0) * C
