@@ -10,7 +10,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from sgdsim import checks
 from sgdsim.checks import Floats
+from sgdsim.errors import InputError
 from sgdsim.theory.powers import by_powers, has_powers
 from sgdsim.theory.recursion import Recursion, Sum
 from sgdsim.theory.windows import Stretch, Window
@@ -110,13 +112,17 @@ def risk_curves(
         records: The steps n at which to read.
         averages: Of "polyak" (theta_0 to theta_(n-1)), "weighted" (theta_k has weight k) and
             "tail" (theta_(m+1) to theta_n).
-        begins: Each record's m, which must not decrease.
+        begins: For "tail", each record's m, which must not decrease.
         jit: What compiles the kernel.
 
     >>> from sgdsim.theory import quadratic_recursion
     >>> risk_curves(quadratic_recursion(1.0, 0.0, start=4.0), 0.5, np.array([1, 2]))
     {'last': array([2. , 0.5])}
     """
+    for name in averages:
+        checks.choice("each of averages", name, AVERAGES)
+    if "tail" in averages and begins is None:
+        raise InputError('The average "tail" needs begins: the step m before each window.')
     if not (callable(step_sizes) or averages) and has_powers(recursion):
         return {"last": _overflow_as_inf(by_powers(recursion, step_sizes, records))}
     opens = records if begins is None or "tail" not in averages else begins

@@ -46,3 +46,10 @@ def test_gradient_memory_is_far_below_steps_times_dimension():
     recursion = theory.least_squares_recursion(np.ones(500), 1.0, 1.0)
     program = jax.jit(jax.grad(theory.final_risk, 1)).lower(recursion, np.zeros(40_000)).compile()
     assert program.memory_analysis().temp_size_in_bytes < 500 * 40_000 * 4 / 10
+
+
+@pytest.mark.parametrize(("average", "message"), [("tail", "needs begins"), ("poliak", "'polyak'")])
+def test_curves_refuse_an_average_that_they_cannot_form(average, message):
+    recursion = theory.quadratic_recursion(1.0, 1.0, start=1.0)
+    with pytest.raises(InputError, match=message):
+        theory.risk_curves(recursion, 0.5, np.array([4]), [average])
