@@ -4,31 +4,9 @@ import numpy as np
 
 from sgdsim import theory
 from sgdsim.claims.core import Evidence, Trial, claim
-from sgdsim.claims.matrices import STANDARD, STANDARD_CHAINS
+from sgdsim.claims.matrices import STANDARD
+from sgdsim.claims.restarts import RATIO, SETTING, STEP_SIZE, predicted, restarted
 from sgdsim.claims.rows import at_least, at_most, equal, slope, wrong
-from sgdsim.problems import Quadratic
-from sgdsim.results import Restart
-from sgdsim.studies.restart import restart
-
-STEP_SIZE = 0.1
-RATIO = 0.25
-"""r, the new step size over the old one."""
-
-SETTING = f"The step size goes from {STEP_SIZE / RATIO} to {STEP_SIZE}."
-
-
-def restarted(
-    trial: Trial,
-    steps: int,
-    step_size: float = STEP_SIZE,
-    ratio: float = RATIO,
-    *,
-    chains: int = STANDARD_CHAINS,
-    batch_size: int = 1,
-) -> Restart:
-    """A restart on the standard quadratic, from the stationary law of ``step_size / ratio``."""
-    problem = Quadratic(*STANDARD.pair, batch_size=batch_size)
-    return trial.run(restart, problem, step_size, step_size / ratio, steps=steps, chains=chains)
 
 
 @claim(
@@ -46,10 +24,7 @@ def restart_mean(trial: Trial) -> Evidence:
         mean = restarted(trial, steps)["statistic_mean"]
         yield equal(f"E S_{steps}, r = {RATIO}", mean, mean.exact)
         yield wrong(equal("no transient", mean, settled))
-    before, after = (
-        theory.statistic_mean(*STANDARD.pair, STEP_SIZE, n, previous_step_size=STEP_SIZE / RATIO)
-        for n in (25, 26)
-    )
+    before, after = (predicted(theory.statistic_mean, n) for n in (25, 26))
     yield at_least("exact E S_25 is positive", before, 0)
     yield at_most("exact E S_26 is negative", after, 0)
     yield equal("E S_1, r = 0.5", restarted(trial, 1, ratio=0.5)["statistic_mean"], 0)
@@ -66,14 +41,14 @@ def restart_expansion(trial: Trial) -> Evidence:
     """
     step_sizes, errors, naive = (0.1, 0.01, 0.001), [], []
     for old in step_sizes:
-        problem = (*STANDARD.pair, RATIO * old)
-        longest = 100 * theory.mixing_time(STANDARD.hessian, RATIO * old)
+        new = RATIO * old
+        longest = 100 * theory.mixing_time(STANDARD.hessian, new)
         exact, expansion = (
-            np.array([mean(*problem, n, previous_step_size=old) for n in _log_spaced(longest)])
+            np.array([predicted(mean, n, new) for n in _log_spaced(longest)])
             for mean in (theory.statistic_mean, theory.statistic_mean_first_order)
         )
         errors.append(np.abs(exact - expansion).max())
-        naive.append(np.abs(exact - theory.pflug_mean(*problem)).max())
+        naive.append(np.abs(exact - theory.pflug_mean(*STANDARD.pair, new)).max())
         yield at_most(f"largest error / gamma^2, gamma = {old}", errors[-1] / old**2, 0.2)
         yield wrong(at_most("the stationary mean alone", naive[-1] / old**2, 0.2))
     yield equal("order of the error in gamma", slope(step_sizes, errors), 2, within=0.05)

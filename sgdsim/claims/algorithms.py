@@ -32,10 +32,8 @@ def pflug_cuts_too_often(trial: Trial) -> Evidence:
     rule = Optax(_pflug, {"step_size": step_size, "burn_in": burn_in})
     counts = trial.run(cuts.counts, problem, [rule], problem.start, stops, chains=2**16)[0]
     for steps, count in zip(stops, counts, strict=True):
-        uncut, law = (
-            estimates.proportion(count == 0),
-            math.asin(math.sqrt(burn_in / steps)) / math.pi,
-        )
+        uncut = estimates.proportion(count == 0)
+        law = math.asin(math.sqrt(burn_in / steps)) / math.pi
         yield equal(f"P(no cut by step {steps:,})", uncut, law, within=0.15 * law)
     yield wrong(equal("one toss of a coin", uncut, 0.5))
     yield wrong(equal("it waits for the chain to mix", uncut, 1))

@@ -1,26 +1,12 @@
 """Claims on least squares without a known horizon: averaging copes, and the last iterate cannot."""
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
-
-from sgdsim import schedules, theory, tracing
-from sgdsim.checks import Floats
-from sgdsim.claims.conditioned import KAPPAS, SETTING, conditioned, ratios, side_by_side
+from sgdsim import schedules
+from sgdsim.claims.conditioned import KAPPAS, SETTING, ratios
 from sgdsim.claims.core import Evidence, Trial, claim
+from sgdsim.claims.families import FLOORS, HORIZON, best_of_families
 from sgdsim.claims.rows import at_least, at_most, equal, slope, within_bound, wrong
-from sgdsim.claims.runs import counts
-from sgdsim.studies.step_sizes import compiled
 
-_STEPS, _HORIZON, _BLOCK = 2**18, 2**20, 2**12
-_KAPPAS = np.array(KAPPAS, float)
-# A schedule is one of `_shapes`, by its index, times a factor for each kappa.
-_FAMILIES = {
-    "c kappa / t": [(0, c * _KAPPAS) for c in (0.25, 0.4, 0.5, 0.55, 0.6, 0.7, 0.8, 1, 2)],
-    "a / t^alpha": [(i, np.full_like(_KAPPAS, 2.0**k)) for i in (1, 2) for k in range(-3, 6)],
-    "restarted step decay": [(i, 2.0**k * _KAPPAS) for i in (3, 4, 5) for k in range(-1, 4)],
-}
+_STEPS = 2**18
 
 
 @claim(
@@ -54,46 +40,6 @@ def averaging_is_optimal(trial: Trial) -> Evidence:
     yield f"Exact risks at kappa = {kappa}, N = {_STEPS:,}. {SETTING}"
 
 
-def _shapes(t: Floats) -> Floats:
-    """Three powers of t, then step decay in 1, 4 and 8 stages from 2^-j on each [2^j, 2^(j+1))."""
-    fractions, octaves = np.frexp(t)
-    stairs = (np.ldexp(1.0, 1 - octaves - (k * (2 * fractions - 1)).astype(int)) for k in (1, 4, 8))
-    return np.stack([1 / t, t**-0.5, t**-0.75, *stairs], axis=1)
-
-
-def _follow(
-    recursion: theory.Recursion, factors: Array, state: Array, shapes: Array, weights: Array
-) -> Array:
-    """Advance the state: a row for each mode's risk, then the largest weighted risk so far.
-
-    One array makes the loop's body one fused operation.
-    """
-
-    def step(index: Array, state: Array) -> Array:
-        risks = recursion.step(state[:2], jnp.minimum(factors * shapes[index][None, None], 0.5))
-        worst = jnp.maximum(state[2], weights[index] * (risks[0] + risks[1]))
-        return jnp.concatenate([risks, worst[None]])
-
-    return jax.lax.fori_loop(0, len(weights), step, state)
-
-
-def best_of_families(trial: Trial) -> dict[str, Floats]:
-    """For each kappa, the least over a family of the largest ratio to minimax in (N/4, N]."""
-    names = np.array([name for name, family in _FAMILIES.items() for _ in family])
-    indices, factors = zip(*(row for family in _FAMILIES.values() for row in family), strict=True)
-    # Axes: mode, kappa, schedule.
-    recursion = jax.tree.map(lambda leaf: leaf[..., None], side_by_side(map(conditioned, KAPPAS)))
-    state = np.zeros((3, len(KAPPAS), len(names)))
-    state[:2] = recursion.start
-    with tracing.precise():
-        fixed = jax.device_put((recursion, np.transpose(factors)[None]))
-        for t in counts(_HORIZON).reshape(-1, _BLOCK):
-            trial.go_on()
-            shapes, weights = _shapes(t).take(indices, axis=1), t * (t > _HORIZON // 4)
-            state = np.asarray(compiled(_follow)(*fixed, state, shapes, weights))
-    return {name: state[2][:, names == name].min(axis=1) for name in _FAMILIES}
-
-
 @claim(
     "bound",
     note="The talk files this under step decay, with the bound `C kappa / log kappa`. It holds for "
@@ -104,16 +50,15 @@ def anytime_lower_bound(trial: Trial) -> Evidence:
     often about `(kappa - 1) / 8` times the minimax risk, or more. Step decay escapes only at the
     horizon for which it was made.
     """
-    floors = (_KAPPAS - 1) / 8
-    for name, best in best_of_families(trial).items():
-        yield within_bound(f"bound over {name}", floors, best)
-    schedule = schedules.step_decay(0.5, _HORIZON)
-    for kappa, floor in zip(KAPPAS[2:], floors[2:], strict=True):
-        halfway, end = ratios(kappa, schedule, _HORIZON, records=[_HORIZON // 2])["excess_risk"]
+    for name, best in best_of_families(trial.go_on).items():
+        yield within_bound(f"bound over {name}", FLOORS, best)
+    schedule = schedules.step_decay(0.5, HORIZON)
+    for kappa, floor in zip(KAPPAS[2:], FLOORS[2:], strict=True):
+        halfway, end = ratios(kappa, schedule, HORIZON, records=[HORIZON // 2])["excess_risk"]
         yield at_least(f"step decay halfway, kappa = {kappa}", halfway, floor)
         yield wrong(at_least("at its horizon too", end, floor))
     yield (
         "No computation covers every schedule. Each row takes the best of a family, by its worst "
-        f"exact ratio for t in (N/4, N], with N = {_HORIZON:,} and kappa = {KAPPAS[0]} to "
+        f"exact ratio for t in (N/4, N], with N = {HORIZON:,} and kappa = {KAPPAS[0]} to "
         f"{KAPPAS[-1]}. {SETTING}"
     )

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sgdsim import theory
-from sgdsim.claims.after_restart import RATIO
 from sgdsim.claims.core import Evidence, Trial, claim
 from sgdsim.claims.matrices import STANDARD, Matrices
+from sgdsim.claims.restarts import RATIO, predicted
 from sgdsim.claims.rows import can_reject, equal, slope, wrong
 from sgdsim.errors import LimitError
 from sgdsim.problems import Quadratic
@@ -57,10 +57,7 @@ class _Cell(NamedTuple):
 
     def formula(self, function: Callable[..., float]) -> float:
         """The value of one of the restart formulas."""
-        previous = self.step_size / RATIO
-        return function(
-            *self.matrices.pair, self.step_size, self.steps, previous_step_size=previous
-        )
+        return predicted(function, self.steps, self.step_size, self.matrices)
 
     def normal(self) -> float:
         """P(S_n <= 0) if S_n were normal, with its exact mean and variance."""

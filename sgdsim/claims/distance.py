@@ -3,10 +3,9 @@
 import numpy as np
 
 from sgdsim import theory
-from sgdsim.claims.after_restart import SETTING, STEP_SIZE, restarted
 from sgdsim.claims.core import Evidence, Trial, claim
 from sgdsim.claims.matrices import STANDARD, STANDARD_CHAINS
-from sgdsim.claims.other_noise import started
+from sgdsim.claims.restarts import SETTING, STEP_SIZE, restarted, started
 from sgdsim.claims.rows import equal, slope, strict, wrong
 from sgdsim.problems import Quadratic
 

@@ -50,10 +50,11 @@ class Matrices:
 
 def matrices_of(hessian: ArrayLike | None, noise_cov: ArrayLike | None) -> Matrices:
     """Check a user's matrices. One that is left out is the identity."""
+    noise_cov = 1.0 if noise_cov is None else noise_cov
     if hessian is None:
-        hessian = np.ones(len(checks.matrix("noise_cov", 1.0 if noise_cov is None else noise_cov)))
+        hessian = np.ones(len(checks.matrix("noise_cov", noise_cov)))
     hessian = checks.matrix("hessian", hessian)
-    noise_cov = checks.matrix("noise_cov", 1.0 if noise_cov is None else noise_cov, len(hessian))
+    noise_cov = checks.matrix("noise_cov", noise_cov, len(hessian))
     if not noise_cov.any():
         raise InputError(
             "noise_cov is zero, so every gradient is zero at stationarity and the claims say "

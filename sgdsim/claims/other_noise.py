@@ -7,20 +7,10 @@ import numpy as np
 
 from sgdsim import theory
 from sgdsim.checks import Floats
-from sgdsim.claims.after_restart import RATIO, SETTING, STEP_SIZE, restarted
 from sgdsim.claims.core import Evidence, Trial, claim
-from sgdsim.claims.matrices import STANDARD
+from sgdsim.claims.restarts import SETTING, predicted, restarted, started
 from sgdsim.claims.rows import at_most, equal, strict, wrong
-from sgdsim.problems import LeastSquares, Problem, Quadratic
-from sgdsim.results import Restart
-from sgdsim.studies.restart import restart
-from sgdsim.theory.least_squares import least_squares_conditional_pflug_mean
-
-
-def started(trial: Trial, problem: Problem, step_size: float, steps: int, rows: Floats) -> Restart:
-    """S_n and the distance moved, with a chain from each of the given points."""
-    options = {"start": rows, "burn_in": 0, "precision": "float64"}
-    return trial.run(restart, problem, step_size, steps=steps, chains=len(rows), **options)
+from sgdsim.problems import LeastSquares, Quadratic
 
 
 def _normal_rows(trial: Trial, variance: float, chains: int, dim: int) -> Floats:
@@ -48,10 +38,7 @@ def batches_do_not_help(trial: Trial) -> Evidence:
     Gaussian noise, `P(S_n <= 0)` after a restart is the same for every batch size.
     """
     steps, batch_size = 100, 64
-    single, longer = (
-        theory.prob_nonpositive(*STANDARD.pair, STEP_SIZE, n, previous_step_size=STEP_SIZE / RATIO)
-        for n in (steps, batch_size * steps)
-    )
+    single, longer = (predicted(theory.prob_nonpositive, n) for n in (steps, batch_size * steps))
     fires = restarted(trial, steps, batch_size=batch_size)["prob_nonpositive"]
     yield equal(f"P(S_{steps} <= 0), batch of {batch_size}", fires, single)
     yield wrong(equal(f"like {batch_size} times the steps", fires, longer))
@@ -69,7 +56,7 @@ def multiplicative_noise(trial: Trial) -> Evidence:
     rows = np.tile(start, (2**17, 1))
     step_size = 0.1
     mean = started(trial, clean, step_size, 1, rows)["statistic_mean"]
-    exact = least_squares_conditional_pflug_mean(feature_cov, 0.0, step_size, start)
+    exact = theory.least_squares_conditional_pflug_mean(feature_cov, 0.0, step_size, start)
     yield equal(f"E S_1, gamma = {step_size}", mean, exact)
     noiseless = theory.statistic_mean(feature_cov, 0.0, step_size, 1, start=start)
     yield wrong(equal("as for gradient descent", mean, noiseless))

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from sgdsim import theory
-from sgdsim.claims.after_restart import restarted
 from sgdsim.claims.core import Evidence, Trial, claim
 from sgdsim.claims.matrices import STANDARD
-from sgdsim.claims.other_noise import started
+from sgdsim.claims.restarts import restarted, started
 from sgdsim.claims.rows import at_most, equal, slope, strict, wrong
 from sgdsim.claims.runs import CHAINS
 from sgdsim.claims.stationary_law import settled

@@ -200,9 +200,7 @@ def momentum_sign(trial: Trial) -> Evidence:
         plain = theory.pflug_mean(*STANDARD.pair, step_size / (1 - momentum))
         yield wrong(equal("SGD with step gamma / (1 - beta)", mean, plain))
         small = 1e-4
-        law = Quadratic(*STANDARD.pair).stationary_law(small, momentum)
+        scaled = theory.pflug_mean(*STANDARD.pair, small, momentum) / small
         first = STANDARD.trace * (2 * momentum - 1) / (2 * (1 - momentum))
-        yield equal(
-            f"exact mean / gamma at {small}", law.exact["pflug_mean"]() / small, first, 1e-3
-        )
+        yield equal(f"exact mean / gamma at {small}", scaled, first, within=1e-3)
     yield wrong(at_most(f"still negative at beta = {momentum}", mean, 0))

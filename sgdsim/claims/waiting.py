@@ -5,9 +5,8 @@ import math
 from collections.abc import Callable
 
 from sgdsim import theory
-from sgdsim.claims.after_restart import RATIO, restarted
 from sgdsim.claims.core import Evidence, Trial, claim
-from sgdsim.claims.matrices import STANDARD
+from sgdsim.claims.restarts import predicted, restarted
 from sgdsim.claims.rows import equal, slope, wrong
 
 
@@ -40,22 +39,17 @@ def sign_lags_mixing(trial: Trial) -> Evidence:
     )
 
 
-def _after(function: Callable[..., float], step_size: float, steps: int) -> float:
-    return function(*STANDARD.pair, step_size, steps, previous_step_size=step_size / RATIO)
-
-
 def _steps_to_sign(step_size: float) -> int:
-    return _first(
-        lambda n: (
-            -_after(theory.statistic_mean, step_size, n)
-            > math.sqrt(_after(theory.statistic_variance, step_size, n))
-        )
-    )
+    def signed(n: int) -> bool:
+        deviation = math.sqrt(predicted(theory.statistic_variance, n, step_size))
+        return predicted(theory.statistic_mean, n, step_size) < -deviation
+
+    return _first(signed)
 
 
 def _steps_to_mix(step_size: float) -> int:
-    final = _after(theory.distance, step_size, 10**12)
-    return _first(lambda n: _after(theory.distance, step_size, n) > 0.9 * final)
+    final = predicted(theory.distance, 10**12, step_size)
+    return _first(lambda n: predicted(theory.distance, n, step_size) > 0.9 * final)
 
 
 def _first(holds: Callable[[int], bool]) -> int:

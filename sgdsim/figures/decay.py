@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from sgdsim import schedules
-from sgdsim.claims.anytime import best_of_families
 from sgdsim.claims.conditioned import GRID, KAPPAS, best_polynomial, conditioned, polynomial
-from sgdsim.claims.core import Trial
-from sgdsim.claims.matrices import STANDARD
+from sgdsim.claims.families import FLOORS, best_of_families
 from sgdsim.claims.rows import equal, slope, within_bound
 from sgdsim.figures.core import STEP_DECAY, Drawing, figure
 from sgdsim.figures.findings import above, agrees, below, last
@@ -94,20 +92,20 @@ def anytime(lab: Lab) -> Drawing:
     curves = {
         k: _over_minimax(lab, kappa, rule, **more, **options) for k, (rule, more) in rules.items()
     }
-    bound, floors = "`(kappa - 1) / 8`", (np.array(KAPPAS) - 1) / 8
+    bound, floor = "`(kappa - 1) / 8`", FLOORS[KAPPAS.index(kappa)]
     along = [Series(label, *curve) for label, curve in curves.items()]
-    along.append(Series(bound, [records[0], steps], (kappa - 1) / 8, "guide"))
-    best = best_of_families(Trial("anytime", lab.seed, STANDARD, lab.progress))
+    along.append(Series(bound, [records[0], steps], floor, "guide"))
+    best = best_of_families()
     names = "`c kappa / n`", "`a / n^alpha`", "restarted step decay"
     worst = [Series(k, KAPPAS, v, "exact") for k, v in zip(names, best.values(), strict=True)]
     n, decay = curves["step decay"]
     checks = [
-        above("step decay, halfway", decay.select((n.searchsorted(steps // 2),)), (kappa - 1) / 8),
-        below("step decay, at its horizon", last(decay), (kappa - 1) / 8),
+        above("step decay, halfway", decay.select((n.searchsorted(steps // 2),)), floor),
+        below("step decay, at its horizon", last(decay), floor),
         below("the average, at the end", last(curves["average, constant step"][1]), 2),
-        *(within_bound(f"bound over {each.label}", floors, each.columns()[1]) for each in worst),
+        *(within_bound(f"bound over {each.label}", FLOORS, each.columns()[1]) for each in worst),
     ]
-    worst.append(Series(bound, KAPPAS, floors, "guide"))
+    worst.append(Series(bound, KAPPAS, FLOORS, "guide"))
     return Drawing(
         [
             Panel(STEP, _RATIO, along, title=f"As a run goes on, at `kappa = {kappa}`"),
