@@ -1,7 +1,8 @@
 """Runs that several figures on Pflug's statistic share."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import optax
 
@@ -21,10 +22,6 @@ _FEWEST_CHAINS, _MOST_CHAINS = 1024, 2**16
 
 def after_cut(lab: Lab, step_size: float, steps: int) -> Restart:
     """S_n after a cut to ``step_size``, on samples of its own and at about equal cost."""
-    return lab.shared(_after_cut, step_size, steps)
-
-
-def _after_cut(lab: Lab, step_size: float, steps: int) -> Restart:
     chains = min(max(2**27 // steps, _FEWEST_CHAINS), _MOST_CHAINS) * lab.size(1, 8)
     # Powers of two, so that few kernels serve all runs.
     sizes = {"steps": steps, "chains": 1 << (chains.bit_length() - 1)}
@@ -45,18 +42,17 @@ def curve_of(runs: Sequence[Restart], name: str) -> Estimate:
     return estimates.stack([run[name] for run in runs], [""] * len(runs), (len(runs),), ["run"])
 
 
-def under_pflug(lab: Lab, burn_in: int) -> Simulation:
-    """Least squares under Pflug's rule, which halves the step size."""
-    return lab.shared(_under, "pflug", burn_in)
-
-
-def under_distance(lab: Lab) -> Simulation:
-    """The same under the distance rule."""
-    return lab.shared(_under, "distance", None)
-
-
-def _under(lab: Lab, rule: str, burn_in: int | None) -> Simulation:
+def under_rule(lab: Lab, rule: Callable[..., Any], **options: Any) -> Simulation:
+    """Least squares under a diagnostic that halves the step size."""
     problem, first, _ = settings.task(lab, "least_squares")
-    options = {"burn_in": burn_in} if burn_in else {}
-    optimizer = getattr(diagnostics, rule)(optax.sgd(first), factor=0.5, **options)
+    optimizer = rule(optax.sgd(first), factor=0.5, **options)
     return lab.run(simulate, problem, optimizer, steps=10**6, chains=lab.size(64, 512), records=61)
+
+
+def under_pflug(lab: Lab, burn_in: int) -> Simulation:
+    """The same under Pflug's rule, run once for the figures that show it."""
+    return lab.shared(_under_pflug, burn_in)
+
+
+def _under_pflug(lab: Lab, burn_in: int) -> Simulation:
+    return under_rule(lab, diagnostics.pflug, burn_in=burn_in)

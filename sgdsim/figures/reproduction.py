@@ -65,7 +65,7 @@ class Reproduction:
         progress: bool = True,
     ) -> None:
         seed = checks.count("seed", seed, at_least=0)
-        given = [names] if isinstance(names, str) else names
+        given = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
         asked = dict.fromkeys(checks.choice("figure", name, FIGURES) for name in given)
         self.figures = [FIGURES[name] for name in asked or FIGURES]
         sources = [results] if isinstance(results, str | os.PathLike) else list(results)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sgdsim import theory
+from sgdsim import diagnostics, theory
 from sgdsim.claims.matrices import STANDARD
 from sgdsim.claims.rows import equal
 from sgdsim.figures import settings
@@ -10,7 +10,7 @@ from sgdsim.figures.core import DIAGNOSTICS, Drawing, figure
 from sgdsim.figures.findings import above, last, ratio
 from sgdsim.figures.lab import Lab
 from sgdsim.figures.panels import Panel, Series
-from sgdsim.figures.pflug_runs import CUT, after_cut, chance, curve_of, under_distance, under_pflug
+from sgdsim.figures.pflug_runs import CUT, after_cut, chance, curve_of, under_pflug, under_rule
 from sgdsim.figures.settings import RISK, STEP
 
 _STEP_SIZE, _BURN_INS = 0.003, (100, 1000)
@@ -31,7 +31,7 @@ def pflug(lab: Lab) -> Drawing:
         Series("an ideal test", [1, mixing, mixing, fine[-1]], [0, 0, 1, 1], "guide"),
     ]
     runs = {f"Pflug, burn-in {k:,}": under_pflug(lab, k) for k in _BURN_INS}
-    going = runs["distance rule"] = under_distance(lab)
+    going = runs["distance rule"] = under_rule(lab, diagnostics.distance)
     risks = [Series(label, run.steps, run["excess_risk"]) for label, run in runs.items()]
     checks = [
         equal(f"chance of firing, `n = {counts[i]:,}`", fires.select((i,)), 0.5, within=0.05)

@@ -51,8 +51,8 @@ def test_the_csv_holds_the_numbers(tmp_path):
 
 def test_a_run_is_shared_and_depends_on_the_seed():
     lab = Lab()
-    run = pflug_runs.after_cut(lab, 0.1, 10)
-    assert pflug_runs.after_cut(lab, 0.1, 10) is run
+    run = lab.shared(pflug_runs.after_cut, 0.1, 10)
+    assert lab.shared(pflug_runs.after_cut, 0.1, 10) is run
     np.testing.assert_array_equal(pflug_runs.after_cut(Lab(), 0.1, 10).statistic, run.statistic)
     assert pflug_runs.after_cut(Lab(seed=1), 0.1, 10).statistic[0] != run.statistic[0]
     assert pflug_runs.after_cut(Lab(full=True), 0.1, 10).statistic.size > run.statistic.size
@@ -79,6 +79,12 @@ def test_a_gap_in_a_curve_is_explained():
     assert gaps_of([Panel("x", "y", [Series("a", [1, 2], curve)] * 2)]) == [
         "Not drawn: A chain diverged."
     ]
+
+
+@pytest.mark.parametrize("names", [None, 3, [3]])
+def test_what_is_not_a_name_is_refused(tmp_path, names):
+    with pytest.raises(InputError, match="figure must be one of"):
+        figures.reproduce(names, out=tmp_path)
 
 
 def test_other_rows_are_not_passed_off_as_covertype(tmp_path):
