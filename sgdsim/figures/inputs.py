@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from sgdsim import folders
 from sgdsim.data import Data, load_data
 from sgdsim.errors import InputError
 from sgdsim.figures.core import Saved
@@ -48,7 +49,7 @@ def _by_preset(
 ) -> dict[str, tuple[Path, Training]]:
     found: dict[str, tuple[Path, Training]] = {}
     for source in sources:
-        given = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's fails on ~nobody)
+        given = folders.expanded(source)
         wanted = [
             (path, result)
             for path in (sorted(given.glob("*.nc")) if given.is_dir() else [given])

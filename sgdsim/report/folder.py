@@ -27,7 +27,7 @@ class Folder:
     ) -> None:
         if not os.fspath(path):
             raise InputError("The folder's name is empty. Give one such as figures.")
-        self.path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's fails on ~nobody)
+        self.path = folders.expanded(path)
         stems = list(stems)
         with self._writing():
             self.path.mkdir(parents=True, exist_ok=True)
