@@ -4,17 +4,21 @@ import csv
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from sgdsim.checks import Floats
 from sgdsim.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\s]\d{3})+([.,]\d+)?")
 _DECIMAL_CELL = re.compile(r'(?<![^;])[ "]*([-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?)[ "]*(?![^;])')
-_CUT = re.compile(r",\s*(0\d+)\s*(,|$)")
+_CUT = re.compile(r",\s*+(0\d+)\s*(,|$)")
 _FILLED = re.compile(r"[^\s,;]")
+_NUMERALS = frozenset("+-0123456789")  # a line that begins with one needs no closer look
 # A missing or mistyped number, which must not be skipped as a label.
 _SPOILT = re.compile(
     r"\W*(\d.*|\w[.,]\d.*|n/?a|nan|null|none|missing|inf|infinity|true|false|)|#\S*", re.I
@@ -54,9 +58,13 @@ def lines_of(text: str) -> tuple[dict[int, str], dict[int, str]]:
     if "\0" in text:
         raise InputError("it is not UTF-8 text. Save it as CSV in UTF-8.")
     text = text.replace("\N{MINUS SIGN}", "-").replace("\r\n", "\n").replace("\r", "\n")
-    lines = {n: line for n, line in enumerate(text.split("\n"), 1) if _FILLED.search(line)}
-    comments = [n for n, line in lines.items() if _COMMENT.match(line.lstrip())]
-    return lines, {n: lines.pop(n) for n in comments}
+    lines, comments = dict(enumerate(text.split("\n"), 1)), {}
+    for number in [n for n, line in lines.items() if line[:1] not in _NUMERALS]:
+        if _COMMENT.match(lines[number].lstrip()):
+            comments[number] = lines.pop(number)
+        elif not _FILLED.search(lines[number]):
+            del lines[number]
+    return lines, comments
 
 
 def rows_of(text: str) -> list[Row]:
@@ -90,7 +98,7 @@ def split(number: int, line: str, separator: str) -> Row:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         except csv.Error as error:
             raise InputError(f"line {number} cannot be split into cells: {error}.") from None
-        cells = [cell.strip() for cell in cells]
+        cells = list(map(str.strip, cells))
     else:
         cells = line.split(separator)  # several times faster
     fields = len(cells)
@@ -125,18 +133,37 @@ def refuse_thousands_points(lines: Iterable[tuple[int, str]]) -> None:
         )
 
 
-def values_of(rows: list[Row]) -> list[list[float]]:
-    """Every cell as a number, under one decimal sign."""
-    values = [[value_of(f"line {row.line}", cell) for cell in row.cells] for row in rows]
-    commas = ((row.line, cell) for row in rows for cell in row.cells if "," in cell)
-    require_one_sign(commas, any("." in cell for row in rows for cell in row.cells))
-    return values
+def loaded(lines: list[str], width: int, **options: Any) -> Floats | None:
+    """NumPy's quick reading of these lines, if it finds so many finite numbers in each."""
+    try:
+        values = np.loadtxt(lines, comments=None, ndmin=2, **options)
+    except ValueError:
+        return None
+    return values if values.shape == (len(lines), width) and np.isfinite(values).all() else None
 
 
-def require_one_sign(commas: Iterator[tuple[int, str]], points: bool) -> None:
-    """Refuse these numbers with commas, unless the commas can only mark decimals."""
+def values_of(rows: list[Row], columns: Sequence[int], place: str = "line {line}") -> Floats:
+    """Those columns as numbers. A refusal gives the ``place``, with its line and column."""
+    texts = [";".join([row.cells[i] for i in columns]).replace(",", ".") or "empty" for row in rows]
+    if (values := loaded(texts, len(columns), delimiter=";")) is not None:
+        return values
+
+    def value(row: Row, i: int) -> float:
+        return value_of(place.format(line=row.line, column=i + 1), row.cells[i])
+
+    return np.array([[value(row, i) for i in columns] for row in rows])
+
+
+def require_one_sign(
+    with_commas: Iterable[Row], with_points: Iterable[Row], columns: Sequence[int]
+) -> None:
+    """Refuse commas in these columns unless they can only mark decimals, given rows with either."""
+    commas = (
+        (row.line, row.cells[i]) for row in with_commas for i in columns if "," in row.cells[i]
+    )
     if first := next(commas, None):
         every = itertools.chain([first], commas)
+        points = any("." in row.cells[i] for row in with_points for i in columns)
         if points or all(_GROUPED.fullmatch(cell) for _, cell in every):
             raise InputError(
                 f"line {first[0]} has {first[1]!r}, whose comma may mark decimals or thousands. "

@@ -1,8 +1,5 @@
 """Labelled rows from CSV, TSV and the like."""
 
-import contextlib
-import itertools
-import operator
 import statistics
 from collections.abc import Iterable
 from typing import Any
@@ -10,14 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdsim.checks import Floats
-from sgdsim.data import cells, doubts, layout, table
+from sgdsim.data import cells, columns, doubts, layout, table
 from sgdsim.data.cells import Row
 from sgdsim.data.records import Records, require_room
 from sgdsim.errors import InputError
 
 _SAMPLE = 200  # rows that tell the columns of words from those of numbers
-_BLOCK = 256  # rows at a time, since a string for each cell would take far more than the table
 
 
 def read(
@@ -49,7 +44,7 @@ def read(
         names = layout.commented_names(comments.get(body[0] - 1, ""), separator, width)
     unsure = not names and options.header is None  # that the first row is no header
     require_room(len(body), width)
-    sample = [_checked(row, width) for row in sample]
+    sample = [columns.checked(row, width) for row in sample]
 
     ignored = {layout.column_of("ignore", given, names, width) for given in options.ignore}
     margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in sample)
@@ -61,15 +56,18 @@ def read(
         raise InputError("it needs a label and a feature among the columns that are not ignored.")
     worded = [i for i in kept if _holds_words([row.cells[i] for row in sample])]
     numeric = [i for i in kept if i not in worded]
-    if unsure and numeric:
+    if not numeric:
+        raise InputError("it has no column of plain numbers. Remove units and thousands signs.")
+    if unsure:
         doubts.refuse_words_on_top(sample[0], numeric)
-    numbers, words = _parsed(split(body), len(body), width, numeric, [*worded, *blank])
+    numbers, words = columns.parsed(lines, body, separator, width, numeric)
     for column in blank:
-        if found := _first_filled(words.pop(column), body, column):
+        if filled := _first_filled(words[column], body, column):
+            place, word = filled
             raise InputError(
-                f"{found[0]} has {found[1][:40]!r} in a column that is otherwise empty. Delete it."
+                f"{place} has {word[:40]!r} in a column that is otherwise empty. Delete it."
             )
-    columns = dict(zip(numeric, numbers.T, strict=True)) | words
+    found = dict(zip(numeric, numbers.T, strict=True)) | {i: words[i] for i in worded}
 
     covertype = layout.is_covertype(numbers)
     if position is not None:
@@ -77,13 +75,13 @@ def read(
     elif options.label is not None:
         label = layout.column_of("label", options.label, names, width)
     else:
-        label = numeric[-1] if covertype else layout.label_of(columns, names)
+        label = numeric[-1] if covertype else layout.label_of(found, names)
     if label not in kept:
         raise InputError(f"column {label + 1} is the label, but is ignored or is an index.")
     for column in (i for i in worded if i != label):
         remedy = f"Code the column as numbers, or pass ignore={column + 1}."
-        if found := _first_filled(words[column], body, column):
-            raise cells.not_a_number(*found, remedy)
+        if filled := _first_filled(words[column], body, column):
+            raise cells.not_a_number(*filled, remedy)
     skipped = (cells.split(n, line, separator) for n, line in comments.items())
     if 0 not in numeric and not blank:
         doubts.refuse_commented_rows(skipped, body[0], numeric, width)
@@ -93,7 +91,7 @@ def read(
             doubts.refuse_header_as_row(sample[0], words[label])
     return Records(
         np.delete(numbers, numeric.index(label), axis=1) if label in numeric else numbers,
-        columns[label].copy(),
+        found[label].copy(),
         np.array(body),
         tuple(names[i] for i in kept if i != label) if names else None,
         kept.index(label),
@@ -101,56 +99,8 @@ def read(
     )
 
 
-def _checked(row: Row, width: int) -> Row:
-    count = len(row.cells)
-    if count < width <= row.fields:
-        raise InputError(f"line {row.line}, column {count + 1} has an empty cell. Fill it in.")
-    if count != width:
-        raise InputError(
-            f"line {row.line} has {count} cell(s), but the table has {width} columns. Give every "
-            "row as many, or start the line with # if it is a comment."
-        )
-    return row
-
-
 def _holds_words(column: list[str]) -> bool:
     return 2 * sum(bool(cell) and not cells.is_number(cell) for cell in column) > len(column)
-
-
-def _parsed(
-    rows: Iterable[Row], count: int, width: int, numeric: list[int], worded: list[int]
-) -> tuple[Floats, dict[int, NDArray[Any]]]:
-    """The numeric columns as one table, and each of the others."""
-    if not numeric:
-        raise InputError("it has no column of plain numbers. Remove units and thousands signs.")
-    numbers = np.empty((count, len(numeric)))
-    words = {i: np.empty(count, object) for i in worded}
-    pick = operator.itemgetter(*numeric) if len(numeric) > 1 else lambda row: [row[numeric[0]]]
-    commas, points, rows = [], False, iter(rows)
-    for start in range(0, count, _BLOCK):
-        block = [_checked(row, width) for row in itertools.islice(rows, _BLOCK)]
-        texts = [";".join(pick(row.cells)) for row in block]
-        points = points or any("." in text for text in texts)
-        commas += [(row.line, text) for row, text in zip(block, texts, strict=True) if "," in text]
-        numbers[start : start + _BLOCK] = _values(block, texts, numeric)
-        for i, column in words.items():
-            column[start : start + _BLOCK] = [row.cells[i] for row in block]
-    marked = ((line, cell) for line, text in commas for cell in text.split(";") if "," in cell)
-    cells.require_one_sign(marked, points)
-    return numbers, words
-
-
-def _values(block: list[Row], texts: list[str], numeric: list[int]) -> Any:
-    """NumPy reads a sound block quickly; cell by cell, a spoilt one gives up the place."""
-    with contextlib.suppress(ValueError):
-        plain = [text.replace(",", ".") or "empty" for text in texts]
-        values = np.loadtxt(plain, delimiter=";", comments=None, ndmin=2)
-        if values.shape == (len(block), len(numeric)) and np.isfinite(values).all():
-            return values
-    return [
-        [cells.value_of(f"line {row.line}, column {i + 1}", row.cells[i]) for i in numeric]
-        for row in block
-    ]
 
 
 def _first_filled(words: NDArray[Any], lines: list[int], column: int) -> tuple[str, str] | None:

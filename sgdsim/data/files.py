@@ -10,6 +10,7 @@ import numpy as np
 from sgdsim import checks
 from sgdsim.checks import Floats
 from sgdsim.data import cells, table
+from sgdsim.data.stored import reading
 from sgdsim.errors import InputError, LimitError
 
 MAX_BYTES = 32 * 2**20
@@ -24,22 +25,16 @@ def read_matrix(path: str | os.PathLike[str]) -> Floats:
     the separator. What could be read in two ways is refused, with its line. The limit is 32 MiB.
     """
     source = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's fails on an unknown user)
-    try:
-        with source.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
-    except OSError as error:
-        raise InputError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
-    if len(content) > MAX_BYTES:
-        raise LimitError(
-            f"{source} is past the limit of {MAX_BYTES >> 20} MiB. Save it as .npy, give only its "
-            "diagonal, or pass the array from Python."
-        )
-    try:
+    with reading(source), source.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
+        if len(content) > MAX_BYTES:
+            raise LimitError(
+                f"it is past the limit of {MAX_BYTES >> 20} MiB. Save it as .npy, give only its "
+                "diagonal, or pass the array from Python."
+            )
         if source.suffix.lower() == ".npy":
             return _shaped(_from_npy(content))
         return _shaped(table.numbers(cells.text_of(content)))
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
 
 
 def _from_npy(content: bytes) -> Floats:

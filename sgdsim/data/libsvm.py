@@ -1,19 +1,21 @@
 """LIBSVM's sparse text: a label, then index:value for each feature that is not zero."""
 
-import array
 import itertools
-import math
 import re
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sgdsim.checks import Floats
 from sgdsim.data import cells
 from sgdsim.data.records import Records, require_room
 from sgdsim.errors import InputError
 
-_START = re.compile(r"\s*[^\s;]+\s+(qid|\d+):[^\s:;]+(\s+\d+:|\s*(#|$))")
-_PAIR = re.compile(r"(\d{1,18}):([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)")
+_START = re.compile(r"\s*[^\s;][^\s;#]*\s+(qid|\d+):[^\s:;]+(\s+\d+:|\s*(#|$))")
+_NO_INDEX = re.compile(r" (?![0-9]{1,18}:)")
+_PAIR = np.dtype([("index", np.int64), ("value", np.float64)])
+_BLOCK = 2**17  # characters at a time, since a string for each pair takes far more than the table
 
 
 def is_libsvm(lines: dict[int, str]) -> bool:
@@ -25,35 +27,71 @@ def read(lines: dict[int, str]) -> Records:
     """The rows, still sparse."""
     from scipy import sparse
 
-    labels, ends, indices, values = [], [0], array.array("q"), array.array("d")
-    for number, line in lines.items():
-        label, *pairs = line.partition("#")[0].split()
-        if ":" in label or "," in label:
-            raise InputError(f"line {number} begins with {label[:40]!r}. Begin it with one label.")
-        for pair in pairs:
-            found = _PAIR.fullmatch(pair)
-            if not found or not math.isfinite(value := float(found[2])):
-                raise InputError(
-                    f"line {number} has {pair[:40]!r} where index:value belongs, such as 3:0.5. "
-                    "Correct it, or start the line with # if it is a comment."
-                )
-            indices.append(int(found[1]))
-            values.append(value)
-        if len(set(indices[ends[-1] :])) < len(pairs):
-            raise InputError(f"line {number} has an index twice. Give each feature once.")
-        labels.append(label)
-        ends.append(len(indices))
-    columns, numbers = np.asarray(indices), np.array(list(lines))
-    widest = numbers[np.searchsorted(ends, columns.argmax(), side="right") - 1]
-    width = int(columns.max())
+    numbers = list(lines)
+    size = _BLOCK * len(lines) // sum(map(len, lines.values())) + 1
+    labels, ends, parts = [], [0], []
+    for start in range(0, len(lines), size):
+        block: dict[int, list[str]] = {}
+        for number in numbers[start : start + size]:
+            label, block[number] = _split(number, lines[number])
+            labels.append(label)
+            ends.append(ends[-1] + len(block[number]))
+        parts.append(_pairs(block))
+    indices, values = (
+        np.concatenate([part[name] for part in parts]) for name in ("index", "value")
+    )
+    widest = numbers[np.searchsorted(ends, indices.argmax(), side="right") - 1]
+    width = int(indices.max())
     require_room(len(labels), width, f"line {widest} has the index {width:,}, so that ")
-    table = sparse.csr_array((np.asarray(values), columns, ends), shape=(len(labels), width + 1))
+    table = sparse.csr_array((values, indices, ends), shape=(len(labels), width + 1))
+    table.sum_duplicates()
+    if len(shortened := np.flatnonzero(table.indptr[1:] < ends[1:])):
+        raise InputError(
+            f"line {numbers[shortened[0]]} has an index twice. Give each feature once."
+        )
     if any(map(cells.is_number, labels)):
-        found_labels = [cells.value_of(f"line {n}", x) for n, x in zip(lines, labels, strict=True)]
-        return Records(table, np.array(found_labels), numbers)
+        return Records(table, _numbers(labels, numbers), np.array(numbers))
     if ends[1] == 0 and labels.count(labels[0]) == 1:
         raise InputError(f"line {numbers[0]} may be a title or a row. Start a title with #.")
-    return Records(table, np.array(labels, object), numbers)
+    return Records(table, np.array(labels, object), np.array(numbers))
+
+
+def _split(number: int, line: str) -> tuple[str, list[str]]:
+    """A line's label and its pairs."""
+    label, *pairs = line.partition("#")[0].split() or line.split()  # such as a spreadsheet's #N/A
+    if ":" in label or "," in label or "#" in label:
+        raise InputError(f"line {number} begins with {label[:40]!r}. Begin it with one label.")
+    return label, pairs
+
+
+def _pairs(block: dict[int, list[str]]) -> NDArray[Any]:
+    """The pairs of all these lines. Where one is spoilt, they are read singly to find it."""
+    if (found := _loaded([*itertools.chain(*block.values())])) is not None:
+        return found
+    number, pair = next((n, x) for n, pairs in block.items() for x in pairs if _loaded([x]) is None)
+    raise InputError(
+        f"line {number} has {pair[:40]!r} where index:value belongs, such as 3:0.5. "
+        "Correct it, or start the line with # if it is a comment."
+    )
+
+
+def _loaded(pairs: list[str]) -> NDArray[Any] | None:
+    """The indices and values, if each index is plain digits and each value a finite number."""
+    if not pairs:
+        return np.empty(0, _PAIR)
+    if _NO_INDEX.search(" " + " ".join(pairs)):
+        return None
+    try:
+        found = np.loadtxt(pairs, _PAIR, comments=None, delimiter=":", ndmin=1)
+    except ValueError:
+        return None
+    return found if np.isfinite(found["value"]).all() else None
+
+
+def _numbers(labels: list[str], lines: list[int]) -> Floats:
+    if (values := cells.loaded(labels, 1)) is not None:
+        return values.ravel()
+    return np.array([cells.value_of(f"line {n}", x) for n, x in zip(lines, labels, strict=True)])
 
 
 def expanded(files: list[Records]) -> list[Floats]:

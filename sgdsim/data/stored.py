@@ -1,4 +1,4 @@
-"""What every reader of a data set shares: the size limit, and errors that name the file."""
+"""What the readers share: errors that name the file, and the limit on a data set's size."""
 
 import contextlib
 import lzma

@@ -3,10 +3,8 @@
 import re
 from collections.abc import Iterable
 
-import numpy as np
-
 from sgdsim.checks import Floats
-from sgdsim.data.cells import Row, is_label, is_number, rows_of, values_of
+from sgdsim.data.cells import Row, is_label, is_number, require_one_sign, rows_of, values_of
 from sgdsim.errors import InputError
 
 CORNERS = ("", "Unnamed: 0", "index")  # what pandas and R write above an index
@@ -29,14 +27,12 @@ def numbers(text: str) -> Floats:
         header, body = body[0], body[1:]
     _check_widths(header, body)
     margin = min(next((i for i, cell in enumerate(row.cells) if cell), 0) for row in body)
-    body = _without_columns(body, margin)
-    if _has_index(header.cells[margin:] if header else None, body):
-        body = _without_columns(body, 1)
-    return np.array(values_of(body))
-
-
-def _without_columns(rows: list[Row], count: int) -> list[Row]:
-    return [row._replace(cells=row.cells[count:]) for row in rows]
+    body = [row._replace(cells=row.cells[margin:]) for row in body]
+    indexed = _has_index(header.cells[margin:] if header else None, body)
+    columns = range(1 if indexed else 0, len(body[0].cells))
+    values = values_of(body, columns)
+    require_one_sign(body, body, columns)
+    return values
 
 
 def counts(cells: list[str], first: int) -> bool:

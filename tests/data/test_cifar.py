@@ -199,7 +199,7 @@ def test_other_sources_are_refused(tmp_path, monkeypatch):
 @pytest.mark.skipif(not REAL.exists(), reason="the real images are absent")
 def test_the_real_images_have_the_known_colours():
     found = load_cifar10(REAL)
-    assert np.bincount(found.train_labels).sum() == 10_000 and len(found.test_images) == 2000
+    assert (len(found.train_labels), len(found.test_images)) == (10_000, 2000)
     means = found.test_images.mean(axis=(1, 2)) / 255
     slack = 4.5 * means.std(axis=0) / np.sqrt(len(means))
     assert (abs(means.mean(axis=0) - [0.4914, 0.4822, 0.4465]) < slack).all()

@@ -77,6 +77,13 @@ def test_files_as_people_save_them(file, text):
         ("a,b,y\n1,red,0\n2,blue,1\n", "line 2, column 2 has 'red'.*ignore=2"),
         ("1 1:2\n-1 1:2 1:3\n", "line 2 has an index twice"),
         ("1 1:2\n-1 1:2 3:\n", "line 2 has '3:'"),
+        ("1 1:2\n-1 +3:1\n", r"line 2 has '\+3:1'"),
+        ("1 1:2\n-1 3:1:2\n", "line 2 has '3:1:2'"),
+        ("1 1:2\n-1 3:1e999\n", "line 2 has '3:1e999'"),
+        ("1 1:2\nnan 3:1\n", "line 2 has 'nan'"),
+        ("1 1:2\n#N/A 3:1\n", "line 2 begins with '#N/A'"),
+        ("1# 1:2\n", "no column of plain numbers"),
+        ("a,b,y\n" + "1,2,no\n" * 3 + '1,2," "\n', "line 5, column 3 has an empty cell"),
         ("a;y\n987;0\n2.500;1\n", "line 3 has '2.500', whose point may mark"),
         ('a,b,y\n"1,070.5",1,0\n"2,000.5",2,1\n', "line 2, column 1 .* no thousands"),
         ("2019,2020,label\n" + ROWS, "line 1, column 3 has 'label'.*header=True"),
@@ -92,6 +99,32 @@ def test_files_as_people_save_them(file, text):
 def test_refusals_give_the_place(file, text, message):
     with pytest.raises(InputError, match=message):
         load_data(file(text), binary=True)
+
+
+@pytest.mark.parametrize(
+    ("row", "last", "message"),
+    [
+        ("1,2.5,0", "1,2.5,0,7", "has 4 cell"),
+        ("1,2.5,0", "1,inf,0", "has 'inf'"),
+        ("1,2.5,0", '1,"2,5",0', "whose comma"),
+        ("1;2.5;0", "1;2,5;0", "whose comma"),
+        ("1,2.5,no", "1,2.5,no,7", "has 4 cell"),
+        ("1,2.5,no", "1,2.5, ", "has an empty cell"),
+        ("1 1:2 2:3", "1 1:2 2:x", "has '2:x'"),
+        ("1 1:2 2:3", "1 2:1 1:1 2:-1", "has an index twice"),
+    ],
+)
+def test_a_fault_deep_in_a_long_file_gives_its_line(file, row, last, message):
+    with pytest.raises(InputError, match=f"line 20001.* {message}"):
+        load_data(file(f"{row}\n" * 20_000 + f"{last}\n{row}\n"))
+
+
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t", " "])
+def test_words_keep_their_commas_and_lose_their_quotes(file, separator):
+    text = 'a|b|label\n1.5|2|"yes,sir"\n-3|0.25|no\n0|7|"yes,sir"\n'
+    data = load_data(file(text.replace("|", separator)))
+    assert_clean(data)
+    assert data.positive == "yes,sir"
 
 
 def test_a_row_is_not_lost_for_an_identifier_that_begins_like_a_comment(file):
