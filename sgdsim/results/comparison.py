@@ -115,11 +115,9 @@ class Comparison(Result):
 
     def _draw(self, ax: "Axes") -> None:
         """Each rule's final risk with its interval, or on a suite its ratio to the baseline."""
-        rows = np.arange(len(self.rules))
+        rows, kind = np.arange(len(self.rules)), "geometric_mean" if self.is_suite else "risk"
         for i, (score, label) in enumerate((("last", "last iterate"), ("tail", "tail average"))):
-            final = self[f"{score}_{'geometric_mean' if self.is_suite else 'risk'}"].select(
-                (..., -1)
-            )
+            final = self[f"{score}_{kind}"].select((..., -1))
             height, colour = rows + 0.3 * i - 0.15, plots.colour(i)
             if self.is_suite:
                 each = self[f"{score}_ratio"].value[..., -1]
@@ -127,16 +125,15 @@ class Comparison(Result):
             low, high = final.interval
             ax.hlines(height, np.where(low > 0, low, final.value), high, colour, linewidth=1.5)
             ax.plot(final.value, height, "os"[i], color=colour, markersize=4, label=label)
-        lost = (self["diverged"].value.reshape(-1, len(rows)) > 0).any(axis=0)
-        last = self["last_geometric_mean" if self.is_suite else "last_risk"].value[:, -1]
+        lost, last = comparison_tables.diverged(self), self[f"last_{kind}"].value[:, -1]
         for row in np.flatnonzero(lost | np.isnan(last)).tolist():
             place, why = ax.get_yaxis_transform(), "diverged" if lost[row] else "no estimate"
             ax.text(0.99, row, why, transform=place, ha="right", va="center", size="small")
-        what = self.settings["tasks"][self.problems[0]]["risk"].replace("_", " ")
+        what = comparison_tables.risk_name(self)
         if self.is_suite:
             ax.axvline(1, color="black", linewidth=0.8)
             what = f"risk over {self.settings['baseline']}'s"
-        positive = self.is_suite or bool(np.any(self["last_risk"].value[..., -1] > 0))
+        positive = self.is_suite or bool(np.any(last > 0))
         self._label(ax, rows, f"{what} after {self.horizons[-1]:,} gradients", positive)
         ax.legend(frameon=False, fontsize="small", ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
 

@@ -40,6 +40,16 @@ def of(result: "Comparison") -> tables.Table:
     return Stack(last.title, last.header, last.rows, below=[tail, *held_out, _behaviour(result)])
 
 
+def diverged(result: "Comparison") -> Any:
+    """For each rule, whether it lost a chain on any problem."""
+    return (result["diverged"].value.reshape(-1, len(result.rules)) > 0).any(axis=0)
+
+
+def risk_name(result: "Comparison") -> str:
+    """In words, what the first problem is scored by."""
+    return result.settings["tasks"][result.problems[0]]["risk"].replace("_", " ")
+
+
 def _held_out(result: "Comparison") -> tables.Table:
     finals = [result[f"{score}_held_out_loss"].select((..., -1)) for score in ("last", "tail")]
     rows = []
@@ -59,8 +69,7 @@ def _scores(result: "Comparison", score: str, heading: str) -> tables.Table:
     count, baseline = len(result.horizons), result.settings["baseline"]
     shown = np.unique(np.linspace(0, count - 1, _HORIZONS_SHOWN).round().astype(int))
     header = ["rule", *(f"at {result.horizons[h]:,}" for h in shown)]
-    lost = (result["diverged"].value.reshape(-1, len(result.rules)) > 0).any(axis=0)
-    rows = []
+    rows, lost = [], diverged(result)
     for i, label in enumerate(result.labels()):
         if result.is_suite:
             mean = result[f"{score}_geometric_mean"]
@@ -81,8 +90,7 @@ def _scores(result: "Comparison", score: str, heading: str) -> tables.Table:
     if result.is_suite:
         heading += f": risk over {baseline}'s, in geometric mean over the problems [95% interval]"
         return tables.Table(heading, [*header, "median", "worst", "on"], rows)
-    risk_name = result.settings["tasks"][result.problems[0]]["risk"].replace("_", " ")
-    heading += f": {risk_name} ± SE, and its final ratio to {baseline}'s"
+    heading += f": {risk_name(result)} ± SE, and its final ratio to {baseline}'s"
     return tables.Table(heading, [*header, "ratio [95% interval]"], rows)
 
 

@@ -33,6 +33,11 @@ class Estimate:
     dims: tuple[str, ...] = ()
     """The names of the axes."""
 
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        """Value, stderr, low, high, exact and asymptotic. Each is None or has the value's shape."""
+        return self.value, self.stderr, *self.interval, self.exact, self.asymptotic
+
     def replace(self, **changes: Any) -> "Estimate":
         """A copy with other fields."""
         return dataclasses.replace(self, **changes)
@@ -40,8 +45,7 @@ class Estimate:
     def select(self, index: tuple[Any, ...]) -> "Estimate":
         """The entries at a NumPy index."""
         value, stderr, low, high, exact, asymptotic = (
-            None if part is None else part[index]
-            for part in (self.value, self.stderr, *self.interval, self.exact, self.asymptotic)
+            None if part is None else part[index] for part in self.parts
         )
         return Estimate(value, stderr, (low, high), exact, asymptotic, reason=self.reason)
 

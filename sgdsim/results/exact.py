@@ -16,7 +16,7 @@ from sgdsim.results.result import Result
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FLOOR = {"color": "black", "linestyle": "-.", "linewidth": 0.8, "label": "minimax floor"}
+_FLOOR: Any = {"color": "black", "linestyle": "-.", "linewidth": 0.8, "label": "minimax floor"}
 
 
 def known(values: ArrayLike, dims: tuple[str, ...] = ()) -> Estimate:
@@ -31,9 +31,9 @@ def _run_of(settings: Mapping[str, Any]) -> str:
     return f"{problem_of(settings)}, {settings['steps']:,} steps{judged}"
 
 
-def _log_scale(ax: "Axes", axis: str, values: Any) -> None:
+def _log_y(ax: "Axes", values: Any) -> None:
     if np.any(np.isfinite(values) & (values > 0)):
-        ax.set(**{f"{axis}scale": "log"})
+        ax.set_yscale("log")
 
 
 def _drawable(values: Floats) -> Floats:
@@ -70,23 +70,17 @@ class ExactRisk(Result):
         for index, (name, values) in enumerate(risks.items(), first):
             words = plots.literal(plots.curve_name(name, "excess_risk", label))
             ax.plot(self.steps, values, color=plots.colour(index), label=words, gid=plots.SERIES)
-        ax.plot(self.steps, floor, **_FLOOR)  # type: ignore[arg-type]
+        ax.plot(self.steps, floor, **_FLOOR)
         ax.set(xscale="log", xlabel="step", ylabel="excess risk")
-        _log_scale(ax, "y", np.array([*risks.values(), floor]))
+        _log_y(ax, np.array([*risks.values(), floor]))
         ax.autoscale(axis="y")
         if label is None:
             # The bias falls without end, and must not set the scale.
             low, _ = ax.set_ylim(ax.get_ylim())
             for name, style in ("bias", "--"), ("variance", ":"):
                 part = self[name].value.clip(low / 10, 1e200)
-                ax.plot(
-                    self.steps,
-                    part,
-                    style,
-                    color=plots.colour(first),
-                    label=f"its {name}" if len(risks) == 1 else f"last iterate's {name}",
-                    lw=1,
-                )
+                words = f"its {name}" if len(risks) == 1 else f"last iterate's {name}"
+                ax.plot(self.steps, part, style, color=plots.colour(first), label=words, lw=1)
         plots.legend(ax)
         plots.plain_ticks(ax)
         return ax
@@ -95,7 +89,6 @@ class ExactRisk(Result):
 class _Chosen(Result):
     """A result that ends in a schedule."""
 
-    kind = "tune"  # every class needs one; `Tuning` takes this one over
     _schedule: Callable[[Any], Any] | None = None
     _rebuild = "family(**result.best)"
 
@@ -160,11 +153,14 @@ class Tuning(_Chosen):
             ax.plot(x[order], line[order], label=name, linewidth=1, markersize=3.5, **look)
         ax.plot(self.best[names[along]], self.risk, "k*", markersize=9, label="best")
         if floor := self.settings["minimax_floor"]:
-            ax.axhline(floor, **_FLOOR)  # type: ignore[arg-type]
+            ax.axhline(floor, **_FLOOR)
         if x.min() >= 0 and x.max() > 10 * (least := x[x > 0].min(initial=np.inf)):
-            ax.set_xscale("log") if x.min() else ax.set_xscale("symlog", linthresh=least)
-            ax.set_xlim(x.min() / 1.3 or -least / 3, x.max() * 1.3)
-        _log_scale(ax, "y", _drawable(lines))
+            if x.min():
+                ax.set(xscale="log", xlim=(least / 1.3, x.max() * 1.3))
+            else:
+                ax.set_xscale("symlog", linthresh=least)
+                ax.set_xlim(-least / 3, x.max() * 1.3)
+        _log_y(ax, _drawable(lines))
         if self.risk and ax.get_ylim()[1] > 1e6 * self.risk:  # unstable cells would squash the rest
             ax.set_ylim(min(self.risk, floor or self.risk) / 2, 1e6 * self.risk)
         ax.set(xlabel=names[along], ylabel="final excess risk")
@@ -202,5 +198,5 @@ class BestSchedule(_Chosen):
         steps = np.arange(1, len(self.step_sizes) + 1)
         ax.plot(steps, self.step_sizes, color=plots.colour(0), linewidth=1.5)
         ax.set(xlabel="step", ylabel="step size")
-        _log_scale(ax, "y", self.step_sizes)
+        _log_y(ax, self.step_sizes)
         ax.set_title(f"Best schedule: final risk {self.risk:.3g}", fontsize="medium")

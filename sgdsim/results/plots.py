@@ -2,13 +2,14 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sgdsim.checks import Floats
 from sgdsim.results.estimates import Estimate
+from sgdsim.results.tables import labels_at
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,6 +58,11 @@ def curve_name(name: str, risk: str, run: str | None) -> str:
     """The legend's words for a curve such as "tail_excess_risk", of a run that may have a name."""
     average = name.removesuffix(risk).replace("_", " ").strip()
     return ", ".join(filter(None, (run, average))) or "last iterate"
+
+
+def cell_name(axes: Mapping[str, Any], at: Sequence[int]) -> str:
+    """The legend's words for the line at one place of a grid's other axes."""
+    return ", ".join(map(" = ".join, labels_at(axes, at).items())) or "simulated"
 
 
 def legend(ax: "Axes") -> None:

@@ -29,7 +29,8 @@ class Result(Mapping[str, Estimate]):
     """The name of the study, which a saved file holds."""
 
     def __init_subclass__(cls) -> None:
-        _KINDS[cls.kind] = cls
+        if "kind" in vars(cls):
+            _KINDS[cls.kind] = cls
 
     def __init__(
         self,

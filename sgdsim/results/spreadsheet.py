@@ -25,10 +25,9 @@ def write(estimates: Mapping[str, Estimate], arrays: Mapping[str, Labelled], fil
             dim: arrays[dim].values.tolist() if dim in arrays else range(size)
             for dim, size in zip(e.dims, shape, strict=True)
         }
-        parts = e.value, e.stderr, *e.interval, e.exact, e.asymptotic
         for at in np.ndindex(shape):
             place = {dim: labels[dim][i] for dim, i in zip(e.dims, at, strict=True)}
-            numbers = (None if part is None else float(np.asarray(part)[at]) for part in parts)
+            numbers = (None if part is None else float(np.asarray(part)[at]) for part in e.parts)
             writer.writerow(map(field, [name, *map(place.get, dims), *numbers]))
 
 

@@ -89,11 +89,10 @@ class Stack:
                 values[at[n]] = np.nan if part is None else part
             return values.reshape(self._shape + inner)
 
-        rows = [(e.value, e.stderr, *e.interval, e.exact, e.asymptotic) for e in cells.values()]
-        value, stderr, low, high, *known = map(whole, zip(*rows, strict=True))
+        parts = zip(*(e.parts for e in cells.values()), strict=True)
+        value, stderr, low, high, exact, asymptotic = map(whole, parts)
         reasons = [f"(cell {n + 1}) {e.reason}" for n, e in cells.items() if e.reason]
         more = f" {len(reasons):,} cells lack some numbers." * (len(reasons) > 1)
         reason = reasons[0] + more if reasons else None
-        return Estimate(value, stderr, (low, high), *known).replace(
-            reason=reason, dims=(*self._keys, *dims)
-        )
+        dims = *self._keys, *dims
+        return Estimate(value, stderr, (low, high), exact, asymptotic, reason=reason, dims=dims)

@@ -62,8 +62,7 @@ def to_dataset(contents: Contents) -> "xarray.Dataset":
 
     variables: dict[str, Any] = {name: tuple(array) for name, array in contents.arrays.items()}
     for name, e in contents.estimates.items():
-        parts = e.value, e.stderr, *e.interval, e.exact, e.asymptotic, e.quantiles
-        for suffix, part in zip(PARTS, parts, strict=True):
+        for suffix, part in zip(PARTS, (*e.parts, e.quantiles), strict=True):
             if part is not None:
                 dims = ("quantile", *e.dims) if suffix == "_quantiles" else e.dims
                 notes = {"reason": e.reason} if e.reason and not suffix else {}
@@ -102,17 +101,13 @@ def write(dataset: "xarray.Dataset", path: str | os.PathLike[str]) -> None:
         partial.write_bytes(contents.getbuffer())
 
 
-def file_of(path: str | os.PathLike[str]) -> Path:
-    """The file of a result, which for the folder of a job is within it."""
-    source = _located(path)
-    return source / JOB_RESULT if (source / JOB_RESULT).is_file() else source
-
-
 def read(path: str | os.PathLike[str]) -> Contents:
-    """The contents of a saved result."""
+    """The contents of a saved result, or of the one in a job's folder."""
     import xarray
 
-    source = file_of(path)
+    source = _located(path)
+    if (source / JOB_RESULT).is_file():
+        source /= JOB_RESULT
     if not source.is_file():
         raise InputError(f"There is no file {source}. Give the path that was passed to save.")
     try:
@@ -130,15 +125,12 @@ def read(path: str | os.PathLike[str]) -> Contents:
 
 def versions() -> dict[str, str]:
     """The versions on which a result's last digits depend."""
-    return {name: _version(name) for name in ("sgdsim", "jax", "jaxlib", "optax", "numpy")}
+    packages = "sgdsim", "jax", "jaxlib", "optax", "numpy"
+    return {name: importlib.import_module(name).__version__ for name in packages}
 
 
 def _located(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111, as Path's own raises for an unknown user
-
-
-def _version(package: str) -> str:
-    return str(importlib.import_module(package).__version__)
 
 
 def _contents(dataset: "xarray.Dataset") -> Contents:
@@ -148,11 +140,10 @@ def _contents(dataset: "xarray.Dataset") -> Contents:
         return tuple(map(str, dataset[name].dims))
 
     def estimate(name: str) -> Estimate:
-        value, stderr, low, high, *rest = (
+        value, stderr, low, high, exact, asymptotic, quantiles = (
             dataset[name + suffix].to_numpy()[()] if name + suffix in dataset else None
             for suffix in PARTS
         )
-        exact, asymptotic, quantiles = rest
         reason = dataset[name].attrs.get("reason")
         return Estimate(
             value, stderr, (low, high), exact, asymptotic, quantiles, reason, dims(name)

@@ -14,8 +14,6 @@ from sgdsim.results.result import Result
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ROWS_SHOWN = 60
-
 
 class Sweep(Result):
     """Curves for each cell of a grid. Their axes are the swept dimensions and then "step"."""
@@ -52,21 +50,9 @@ class Sweep(Result):
         return f"Sweep: {problem}, {grid}; values at the last step\n{size_of(self.settings)}"
 
     def table(self) -> tables.Table:
-        shown = {name: self[name] for name in self._numeric() if name != "step_size_in_force"}
-        header = [*self.grids]
-        for name, estimate in shown.items():
-            header += [name, "exact"][: 1 + (estimate.exact is not None)]
-        rows = []
-        for cell in list(np.ndindex(self.diverged.shape))[:_ROWS_SHOWN]:
-            row, at = [*map(_text, self._settings_at(cell))], (*cell, -1)
-            for e in shown.values():
-                lost = self.diverged[cell] and np.isnan(e.value[at])
-                row.append("diverged" if lost else tables.with_error(e.value[at], e.stderr[at]))
-                row += [] if e.exact is None else [tables.number(e.exact[at])]
-            rows.append(row)
-        hidden = self.diverged.size - len(rows)
-        more = [f"... and {hidden:,} more cells, in .to_xarray()"] if hidden else []
-        return tables.Table(self.title(), header, rows, [*more, *tables.reasons(shown)])
+        shown = [name for name in self._numeric() if name != "step_size_in_force"]
+        finals = {name: self[name].select((..., -1)) for name in shown}
+        return tables.of_cells(self.title(), self.grids, finals, diverged=self.diverged)
 
     def _draw(self, ax: "Axes") -> None:
         """The final risk along the first dimension, with a line for each setting of the others."""
@@ -74,24 +60,14 @@ class Sweep(Result):
         risk, order = self[self.settings["risk"]], np.argsort(x, kind="stable")
         lines = {}
         for cell in np.ndindex(self.diverged.shape[1:]):
-            label = ", ".join(
-                f"{k} = {_text(v[i])}" for (k, v), i in zip(others, cell, strict=True)
-            )
             line = risk.select((order, *cell, -1))
             if line.exact is not None:  # an unstable cell's exact risk would squash the rest
                 lost = self.diverged[(order, *cell)]
                 line = line.replace(exact=np.where(lost, np.nan, line.exact))
-            lines[label or "simulated"] = line
+            lines[plots.cell_name(dict(others), cell)] = line
         ylabel = f"final {self.settings['risk']}".replace("_", " ")
         plots.curves(ax, x[order], lines, name.replace("_", " "), ylabel, markers=True)
 
     def _numeric(self) -> list[str]:
         """The curves that have one number for each cell and step."""
         return [name for name, e in self.items() if e.dims[-1] == "step"]
-
-    def _settings_at(self, cell: tuple[int, ...]) -> list[Any]:
-        return [values[i] for values, i in zip(self.grids.values(), cell, strict=True)]
-
-
-def _text(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)

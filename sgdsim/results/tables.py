@@ -3,6 +3,7 @@
 import dataclasses
 import html
 import io
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from sgdsim.results.estimates import Estimate
 
 _ENTRIES_SHOWN = 9
+_CELLS_SHOWN = 60
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +71,12 @@ def with_error(value: Any, stderr: Any) -> str:
     return number(value, stderr) + (f" ± {stderr:.2g}" if known else "")
 
 
+def labels_at(axes: Mapping[str, Any], at: Sequence[int]) -> dict[str, str]:
+    """As text, each axis's value at one place of a grid."""
+    values = {dim: labels[i] for (dim, labels), i in zip(axes.items(), at, strict=True)}
+    return {dim: f"{x:.6g}" if isinstance(x, float) else str(x) for dim, x in values.items()}
+
+
 def reasons(estimates: Mapping[str, Estimate]) -> list[str]:
     """Why numbers are missing: a line for each cause."""
     names: dict[str, list[str]] = {}
@@ -94,6 +102,30 @@ def of_estimates(title: str, estimates: Mapping[str, Estimate]) -> Table:
             label = f"{name}{list(at)}" if at else name
             rows.append([label, with_error(value, stderr), ends, *known][: len(header)])
     return Table(title, header, rows, reasons(estimates))
+
+
+def of_cells(
+    title: str,
+    axes: Mapping[str, Any],
+    estimates: Mapping[str, Estimate],
+    notes: Sequence[str] = (),
+    diverged: Any = None,
+) -> Table:
+    """A row for each of a grid's first cells, and a column for each estimate over ``axes``."""
+    header, shape = [*axes], tuple(map(len, axes.values()))
+    for name, e in estimates.items():
+        header += [name] if e.exact is None else [name, "exact"]
+    rows = []
+    for at in itertools.islice(np.ndindex(shape), _CELLS_SHOWN):
+        row = [*labels_at(axes, at).values()]
+        for e in estimates.values():
+            lost = diverged is not None and diverged[at] and np.isnan(e.value[at])
+            row.append("diverged" if lost else with_error(e.value[at], e.stderr[at]))
+            row += [] if e.exact is None else [number(e.exact[at])]
+        rows.append(row)
+    hidden = math.prod(shape) - len(rows)
+    more = [f"... and {hidden:,} more rows, in .to_xarray()"] if hidden else []
+    return Table(title, header, rows, [*more, *notes, *reasons(estimates)])
 
 
 def of_curves(title: str, steps: Any, estimates: Mapping[str, Estimate]) -> Table:

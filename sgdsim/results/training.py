@@ -170,6 +170,6 @@ class Training(Result):
 
 def _over_seeds(values: Floats, lowest: float = -np.inf) -> Estimate:
     found = estimates.mean(values, lowest)
-    reasons = ["One seed gives no error bar."] * (values.shape[-1] == 1)
+    reasons = [training_tables.ONE_SEED] * (values.shape[-1] == 1)
     reasons += ["A rule that diverged under any seed has no mean."] * bool(np.isnan(values).any())
     return found.replace(reason=" ".join(reasons) or None)

@@ -50,10 +50,8 @@ def step_sizes(ax: "Axes", result: "Training", rules: Sequence[str]) -> None:
         sizes = result.arrays["step_size"].values[result.place(rule), ..., 0]
         sizes = np.unique(sizes[:, np.isfinite(sizes).any(axis=0)], axis=1)
         thin: Any = {"linewidth": 0.7, "alpha": 0.6} if sizes.shape[1] > 1 else {}
-        for line in ax.plot(result.epochs, sizes, color=plots.colour(result.place(rule)), **thin)[
-            :1
-        ]:
-            line.set_label(_label(rule))
+        if lines := ax.plot(result.epochs, sizes, color=plots.colour(result.place(rule)), **thin):
+            lines[0].set_label(_label(rule))
     ax.set(xlabel="epoch", ylabel="step size", yscale="log")
     ax.locator_params("x", integer=True)
     if ax.lines:

@@ -13,11 +13,12 @@ if TYPE_CHECKING:
 
 SHARES = {"1/3": 1 / 3, "2/3": 2 / 3}
 """The lengths of the shortened runs."""
+ONE_SEED = "One seed gives no error bar."
 
 
 def curves(result: "Training") -> Table:
     """Where each rule ends."""
-    first = result.rules[0]
+    first, *others = result.rules
     held = [name for name in ("validation", "test") if f"{name}_accuracy" in result]
     header = ["rule", "train loss", *(f"{name} accuracy, %" for name in held), "last step size"]
     rows = []
@@ -27,12 +28,11 @@ def curves(result: "Training") -> Table:
         row = [rule, _cell(result["train_loss"], (i, -1), unit=1, digits=3)]
         row += [_cell(result[f"{name}_accuracy"], (i, -1)) for name in held]
         row += [" to ".join(ends).replace("nan", "-")]
-        rows.append(
-            row
-            + [_cell(result.difference(rule, first), (), "+") if i else ""]
-            * (len(result.rules) > 1)
-        )
-    header += [f"test accuracy less {first}'s"] * (len(result.rules) > 1)
+        if others:
+            row.append(_cell(result.difference(rule, first), (), "+") if i else "")
+        rows.append(row)
+    if others:
+        header.append(f"test accuracy less {first}'s")
     return _table(result, header, rows)
 
 
@@ -101,6 +101,5 @@ def _cell(estimate: Estimate, at: Any, sign: str = "", unit: float = 100, digits
 
 
 def _table(result: "Training", header: list[str], rows: Any, notes: Sequence[str] = ()) -> Table:
-    error = "One seed gives no error bar."
-    error = "± is the standard error over the seeds." if result.settings["seeds"] > 1 else error
+    error = "± is the standard error over the seeds." if result.settings["seeds"] > 1 else ONE_SEED
     return Table(result.title(), header, rows, [*notes, error])
