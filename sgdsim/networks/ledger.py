@@ -44,10 +44,13 @@ class Ledger:
                 )
         self._arrays |= {key + name: value for name, value in now.items()}
 
-    def record(self, rule: str, seed: int) -> Arrays | None:
-        """What that run measured, if it has ended."""
-        key = _prefix(rule, seed)
-        return None if self._under(key + STATE) else self._under(key + RECORD) or None
+    def record(self, rule: str, seed: int) -> Arrays:
+        """What that run has measured."""
+        return self._under(_prefix(rule, seed) + RECORD)
+
+    def has_ended(self, rule: str, seed: int) -> bool:
+        """A run that has ended keeps its record, and no state."""
+        return bool(self.record(rule, seed)) and not self._under(_prefix(rule, seed) + STATE)
 
     def resume(self, rule: str, seed: int, run: Run) -> None:
         """Bring a new run to where it was saved."""
@@ -73,10 +76,11 @@ def opened(
     folder: str | os.PathLike[str] | None, identity: Mapping[str, Any], seconds: float
 ) -> Iterator[Ledger]:
     """The ledger in ``folder``, or one in memory alone."""
-    with (
-        contextlib.nullcontext() if folder is None else Checkpoints(folder, identity, seconds) as s
-    ):
-        yield Ledger(s)
+    if folder is None:
+        yield Ledger(None)
+    else:
+        with Checkpoints(folder, identity, seconds) as store:
+            yield Ledger(store)
 
 
 def _prefix(rule: str, part: int | str) -> str:

@@ -154,7 +154,7 @@ def train(
         # Seeds come first, so that a study cut short has compared all its rules.
         runs = list(itertools.product(seeded, entrants))
         for number, (own, name) in enumerate(runs, 1):
-            while (record := book.record(name, own)) is None:
+            if not book.has_ended(name, own):
                 run = Run(course, makers[name], entrants[name], own)
                 label = f"{name}, seed {own} ({number} of {len(runs)})" if progress else None
                 book.resume(name, own, run)
@@ -166,7 +166,7 @@ def train(
                         show(run.steps / steps, run.latest())
                 if label:
                     log.say(f"{label}: {run.latest()}")
-            records[name].append(record)
+            records[name].append(book.record(name, own))
 
     settings = identity | {
         "preset": preset and str(preset),

@@ -1,8 +1,10 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import optax
@@ -11,6 +13,7 @@ import pytest
 import sgdsim
 from sgdsim import InputError, diagnostics
 from sgdsim.engine import snapshots, stopping
+from sgdsim.networks import ResNet, training
 from sgdsim.networks.run import Run
 
 
@@ -78,6 +81,21 @@ def test_the_names_of_released_checkpoints_hold(train, steps, tmp_path):
         0/state/weights/optimizer/inner_state/0/trace/head/bias"""
     names = snapshots.names(next(tmp_path.glob("checkpoint-*")))
     assert {f"distance_per_layer/{name}" for name in released.split()} <= set(names)
+
+
+def test_a_released_checkpoint_resumes(train, steps, tmp_path, monkeypatch):
+    """Version 0.2.0 wrote it, after all of the first rule and six steps of the second."""
+    # ResNet-8's state would take a megabyte.
+    monkeypatch.setattr(training, "resnet", lambda name: ResNet((2,), 1, projection=False))
+    monkeypatch.setattr(sgdsim, "__version__", "a later one")
+    options = {"rules": ["hand_set", "distance_per_layer"], "patience": 1, "tail_fractions": [1.0]}
+    work = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "work")
+    resumed = train(**options, checkpoint=work)
+    assert steps == [*range(7, 13)]
+    unbroken = train(**options)
+    for name in ("weights", "cuts", "train_loss_by_seed", "tail_test_loss_by_seed"):
+        found, expected = (each.arrays[name].values for each in (resumed, unbroken))
+        np.testing.assert_allclose(found, expected, atol=5e-4, err_msg=name)
 
 
 def test_sigkill_changes_no_bit_and_two_devices_only_rounding(train, images, tmp_path):
