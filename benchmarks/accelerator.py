@@ -85,5 +85,5 @@ def main():
                 )
         rows.append(row)
     header = ["", *(f"block {block}" for block in BLOCKS), "idiomatic JAX"]
-    notes = [f"The default block is {_plan_for('gpu', 1, 1).block}."]
+    notes = [f"The default block is {_plan_for('gpu', 1, plan.Sizes(1)).block}."]
     print(Table("Coordinate-steps a second, warm", header, rows, notes).text())

@@ -90,6 +90,17 @@ class Snapshot:
         return jax.tree.unflatten(jax.tree.structure(self.output), outputs)
 
 
+def stored(compute: Callable[[], T], natural: Any) -> T:
+    """``compute()``, written to memory once however many loops read it.
+
+    ``natural`` holds traced numbers from 0 up, so the branch is always taken, which XLA cannot
+    know. An optimization_barrier would be plainer, but jax 0.10 removes it before it fuses.
+    """
+    return jax.lax.cond(
+        natural.ravel()[0] >= 0, compute, lambda: pytree.zeros_like(jax.eval_shape(compute))
+    )
+
+
 def is_smooth(program: Any) -> bool:
     """Whether a traced program is surely free of kinks."""
 

@@ -71,6 +71,8 @@ def traced(signature: Signature, plan: Plan, readings: int, mesh: Any = None) ->
 def on_each(arrays: Tree, devices: tuple[Any, ...]) -> Tree:
     """A copy of the arrays on every device."""
     mesh = _mesh(devices)
+    if devices[0].platform == "cpu":
+        arrays = jax.tree.map(_on_large_pages, arrays)
     return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec()) if mesh else devices[0])
 
 
@@ -87,6 +89,19 @@ def compiled(
         return tuple(pool.map(lambda function, chosen: function.compile(chosen), lowered, options))
     finally:
         pool.shutdown(wait=False)  # Ctrl-C need not wait for the compiler
+
+
+def _on_large_pages(array: Any) -> Any:
+    """A copy of a large table that XLA can use in place, since it begins on a cache line.
+
+    NumPy asks for large pages, and XLA does not. With them a random row comes a third sooner.
+    """
+    if array.nbytes < 2**22:
+        return array
+    room = np.empty(array.nbytes + 64, np.uint8)
+    aligned = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % 64)
+    aligned[...] = array
+    return aligned
 
 
 def _mesh(devices: tuple[Any, ...]) -> Mesh | None:

@@ -1,7 +1,7 @@
 """Have XLA compile a whole loop as one function on a CPU.
 
 Otherwise each operation of each turn is a call of its own, which for a few chains costs seven
-times the arithmetic. From jax 0.12 on XLA does this by itself, and before only for tiny loops.
+times the arithmetic. By itself XLA does this only for small loops.
 """
 
 from collections.abc import Callable
@@ -17,8 +17,6 @@ from sgdsim import pytree, tracing
 from sgdsim.engine import lanes, plan
 from sgdsim.pytree import Tree
 
-NEEDED = jax.__version_info__ < (0, 12)
-
 # Such a function can call no library, so only what XLA itself writes the code for may be in it.
 _PLAIN = {
     *lanes.ELEMENTWISE,
@@ -29,8 +27,8 @@ _PLAIN = {
     *("bitcast_convert_type", "complex", "real", "imag", "dot_general"),
     *("reduce_sum", "reduce_max", "reduce_min", "reduce_and", "reduce_or"),
 }
-_LARGEST_MATRIX = 1024
-"""Past this many entries, a matrix library is worth the calls."""
+_LARGEST_MATRIX = 1024 if jax.__version_info__ < (0, 12) else 0
+"""Past this many entries, XLA's own choice for a matrix product is worth the calls."""
 
 
 def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
@@ -38,8 +36,6 @@ def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
 
     ``never`` is false, which XLA cannot know. The first array of the carry must hold numbers.
     """
-    if not NEEDED:
-        return loop(carry)
     traced = jax.make_jaxpr(loop)(carry)
     inputs = [*traced.consts, *jax.tree.leaves(carry)]
 
@@ -54,10 +50,14 @@ def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
         witness = jnp.stack([pytree.raw(a).ravel()[0].astype(bool) for a in given]).all()
         return [jnp.where(never & witness, jnp.zeros_like(first), first), *others]
 
-    if all(map(_is_plain, tracing.equations(traced))):
+    equations = list(tracing.equations(traced))
+    if all(map(_is_plain, equations)):
+        marks = {"inlineable": "false", "xla_cpu_small_call": "true"}
+        if any(equation.primitive.name == "dot_general" for equation in equations):
+            marks[plan.NO_LIBRARY] = "true"
         leaves = jax.jit(using_all)(never, *(a for a in inputs if a.size))
         # The marks go to the call that makes this value.
-        leaves[0] = set_xla_metadata(leaves[0], inlineable="false", **{plan.SMALL_CALL: "true"})
+        leaves[0] = set_xla_metadata(leaves[0], **marks)
     else:
         leaves = run(inputs)
     return jax.tree.unflatten(jax.tree.structure(carry), leaves)

@@ -1,14 +1,15 @@
 """The step kernel: a program written for one chain, run on a tile of chains."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from sgdsim import pytree
-from sgdsim.engine import fusing
-from sgdsim.engine.lanes import over_chains
+from sgdsim import pytree, tracing
+from sgdsim.engine import ballast, fusing
+from sgdsim.engine.lanes import Lanes
 from sgdsim.engine.plan import Plan
 from sgdsim.engine.program import Outline, Program
 from sgdsim.noise import Block, Draw, Layout, Values
@@ -54,9 +55,8 @@ class Kernel(NamedTuple):
             return state, pytree.zeros_like(outline.totals)
 
         values = self._aside(outline.begin_layout, chains, jnp.int64(_BEGIN_STEP))
-        return Tile(
-            chains, *over_chains(one, self.plan.width, True, (outline.varies, True))(values, given)
-        )
+        each = Lanes(self.plan.width).map(one, True, (outline.varies, True))
+        return Tile(chains, *each(values, given))
 
     def advance(self, tile: Tile, span: Span) -> tuple[Tile, Tree]:
         """Run through the span, and return the readings taken on the way."""
@@ -68,9 +68,12 @@ class Kernel(NamedTuple):
 
             def run(tile: Tile) -> Tile:
                 blocks = low // block, (high + block - 1) // block
-                return lax.fori_loop(
-                    *blocks, lambda n, tile: self._run_block(tile, n * block, low, high), tile
+                tile = lax.fori_loop(
+                    *blocks,
+                    lambda n, tile: self._run_block(tile, n * block, low, high),
+                    _turned(tile, -1, self.plan.axis),
                 )
+                return _turned(tile, self.plan.axis, -1)
 
             def read(tile: Tile, rows: Tree) -> tuple[Tile, Tree]:
                 tile, row = self._observe(tile, high)
@@ -90,24 +93,31 @@ class Kernel(NamedTuple):
     def _run_block(self, tile: Tile, first: Array, low: Array, high: Array) -> Tile:
         """Take those steps of the block at ``first`` that lie in [low, high)."""
         outline, plan, program, key = self
-        noise = Block(outline.step_layout, key, tile.chains, first, plan.block, plan.staged)
-        sample = over_chains(lambda values: program.sample(Draw(values, outline.dtype)), plan.width)
-        step = over_chains(
-            program.step, plan.width, (outline.varies, True, False), (outline.varies, True)
+        noise = Block(
+            outline.step_layout, key, tile.chains, first, plan.block, plan.staged, plan.axis
         )
+        lanes = Lanes(plan.width, plan.axis)
+        if plan.staged and ballast.HELPS:
+            lanes = lanes._replace(weighed=ballast.Ballast.at(first).on)
+        sample = lanes.map(lambda values: program.sample(Draw(values, outline.dtype)))
+
+        def step_and_add(carry: tuple[Tree, Tree], drawn: Tree, index: Array) -> tuple[Tree, Tree]:
+            state, terms = program.step(carry[0], drawn, index)
+            return state, pytree.add(carry[1], terms)
+
+        carried = outline.varies, True
+        step = lanes.map(step_and_add, (carried, True, False), carried)
 
         def one_step(offset: Array, carry: tuple[Tree, Tree]) -> tuple[Tree, Tree]:
-            values = noise.stored(lambda: noise.at(offset))
-            drawn = noise.stored(lambda: sample(values))
-            state, terms = step(carry[0], drawn, first + offset)
-            return state, pytree.add(carry[1], terms)
+            values = self._stored(lambda: lanes.weighed(noise.at(offset)), first)
+            return step(carry, self._stored(lambda: sample(values), first), first + offset)
 
         def step_if_due(offset: Array, carry: tuple[Tree, Tree]) -> tuple[Tree, Tree]:
             due = (low <= first + offset) & (first + offset < high)
             stepped = one_step(offset, carry)
             return jax.tree.map(lambda new, old: lax.select(due, new, old), stepped, carry)
 
-        sums = jax.tree.map(lambda t: jnp.zeros((*t.shape, plan.width), t.dtype), outline.terms)
+        sums = jax.tree.map(lambda t: jnp.zeros(lanes.shape(t.shape), t.dtype), outline.terms)
         if plan.staged:
             span = jnp.maximum(low - first, 0), jnp.minimum(high - first, plan.block)
             state, sums = lax.fori_loop(*span, one_step, (tile.state, sums))
@@ -123,8 +133,8 @@ class Kernel(NamedTuple):
             return self.program.observe(state, totals, steps, Draw(values, outline.dtype))
 
         values = self._aside(outline.observe_layout, tile.chains, _OBSERVE_STEP + 4 * steps)
-        observe = over_chains(
-            one, self.plan.width, (outline.varies, True, True), (outline.varies, True)
+        observe = Lanes(self.plan.width).map(
+            one, (outline.varies, True, True), (outline.varies, True)
         )
         state, reading = observe(tile.state, tile.totals, values)
         return tile._replace(state=state), reading
@@ -135,4 +145,12 @@ class Kernel(NamedTuple):
             empty = pytree.zeros_like(layout.shapes())
             return jax.tree.map(lambda values: values.reshape(0, len(chains)), empty)
         noise = Block(layout, self.key, chains, step, 4, self.plan.staged)
-        return noise.stored(lambda: noise.at(jnp.zeros_like(step)))
+        return self._stored(lambda: noise.at(jnp.zeros_like(step)), step)
+
+    def _stored(self, compute: Callable[[], Tree], step: Array) -> Tree:
+        return tracing.stored(compute, step) if self.plan.staged else compute()
+
+
+def _turned(tile: Tile, source: int, target: int) -> Tile:
+    """The tile with its chains on another axis. What they share has no axes."""
+    return jax.tree.map(lambda a: jnp.moveaxis(a, source, target) if a.ndim else a, tile)

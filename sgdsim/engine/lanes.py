@@ -1,10 +1,11 @@
-"""A vmap that keeps the chains on the last axis, where they fill the vector lanes.
+"""A vmap that keeps the chains on one axis: usually the last, where they fill the vector lanes.
 
 ``jax.vmap(..., in_axes=-1)`` moves that axis to the front at the first broadcast, and XLA then lays
 out some arrays with the chains far apart, which halves the speed. So the function is traced for one
 chain and replayed here: common operations directly, and all others by `jax.vmap`, one at a time.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -42,113 +43,172 @@ _OWN_MATRIX = 2**16
 class _Value(NamedTuple):
     array: Any
     varies: bool
-    """Whether it has a last axis of chains."""
+    """Whether it has an axis of chains."""
+    fresh: bool = False
+    """Whether it is still to be computed and stored, unlike an argument or a branch's result."""
 
 
-def over_chains(
-    function: Callable[..., Tree], width: int, inputs: Tree = True, outputs: Tree = True
-) -> Callable[..., Tree]:
-    """``function`` for ``width`` chains at once.
+class Lanes(NamedTuple):
+    """``width`` chains, on the first or the last ``axis`` of each array that differs among them."""
 
-    ``inputs`` and ``outputs`` are prefixes of the arguments and of the result, as in `jax.vmap`.
-    They are true where the chains are on a last axis, and false where all chains share a value.
-    """
+    width: int
+    axis: int = -1
+    weighed: Callable[[Tree], Tree] = lambda tree: tree
+    """`Ballast.on`, where that is needed."""
 
-    def mapped(*arguments: Tree) -> Tree:
-        values, shapes = _map_trees(function, width, inputs, arguments)
-        wanted = jax.tree.leaves(jax.tree.broadcast(outputs, shapes))
-        arrays = [
-            _wide(v, width) if wide else v.array for v, wide in zip(values, wanted, strict=True)
+    def shape(self, single: Sequence[int]) -> tuple[int, ...]:
+        """The shape of all chains' arrays, from that of one."""
+        return (*single, self.width) if self.axis else (self.width, *single)
+
+    def map(
+        self, function: Callable[..., Tree], inputs: Tree = True, outputs: Tree = True
+    ) -> Callable[..., Tree]:
+        """``function`` for all the chains at once.
+
+        ``inputs`` and ``outputs`` are prefixes of the arguments and of the result, as in
+        `jax.vmap`. They are true where each chain has its own value, and false where all share one.
+        """
+
+        def mapped(*arguments: Tree) -> Tree:
+            values, shapes = self._map_trees(function, inputs, arguments)
+            wanted = jax.tree.leaves(jax.tree.broadcast(outputs, shapes))
+            values = list(map(self._for_storing, values))
+            return jax.tree.unflatten(jax.tree.structure(shapes), self._arrays(values, wanted))
+
+        return mapped
+
+    def _map_trees(self, function: Callable[..., Tree], inputs: Tree, arguments: Tree) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+        values = list(map(_Value, leaves, jax.tree.leaves(jax.tree.broadcast(inputs, arguments))))
+        return self._map(lambda *flat: function(*jax.tree.unflatten(structure, flat)), values)
+
+    def _map(self, function: Callable[..., Tree], inputs: Sequence[_Value]) -> Any:
+        own = slice(-1) if self.axis else slice(1, None)
+        single = [
+            jax.ShapeDtypeStruct(v.array.shape[own], v.array.dtype) if v.varies else v.array
+            for v in inputs
         ]
-        return jax.tree.unflatten(jax.tree.structure(shapes), arrays)
+        program, shapes = jax.make_jaxpr(function, return_shape=True)(*single)
+        return self._replay(program, inputs), shapes
 
-    return mapped
+    def _replay(self, program: Any, inputs: Sequence[_Value]) -> list[_Value]:
+        body = getattr(program, "jaxpr", program)
+        constants = [_Value(constant, False) for constant in getattr(program, "consts", ())]
+        known = dict(zip([*body.constvars, *body.invars], [*constants, *inputs], strict=True))
+
+        def read(atom: Any) -> _Value:
+            return _Value(atom.val, False) if isinstance(atom, Literal) else known[atom]
+
+        for equation in body.eqns:
+            outputs = self._apply(equation, [read(atom) for atom in equation.invars])
+            known.update(zip(equation.outvars, outputs, strict=True))
+        return [read(atom) for atom in body.outvars]
+
+    def _apply(self, equation: Any, inputs: list[_Value]) -> list[_Value]:
+        name, params = equation.primitive.name, equation.params
+        arrays, varies = [v.array for v in inputs], [v.varies for v in inputs]
+        if name in CALLS:
+            return self._replay(params[CALLS[name]], inputs)
+        if not any(varies):
+            return [_Value(array, False) for array in _bind(equation, *arrays)]
+        if name == "cond":
+            return self._branch(params["branches"], inputs[0], inputs[1:])
+        if name == "dot_general" and _is_small(equation, all(varies)):
+            return self._map(functools.partial(_multiply_and_sum, equation), inputs)[0]
+        if name == "dot_general" and params["precision"]:
+            # A CPU rounds nothing away in any case, and jax 0.12 is ten times slower if told so.
+            usual = equation.replace(params={**params, "precision": (lax.Precision.DEFAULT,) * 2})
+            cpu, default = (functools.partial(self._vmapped, e, varies) for e in (usual, equation))
+            results = lax.platform_dependent(*arrays, cpu=cpu, default=default)
+        elif name in ELEMENTWISE:
+            shape = equation.outvars[0].aval.shape
+            results = _bind(equation, *(self._wide(value, shape) for value in inputs))
+        elif name == "reduce_sum":
+            summed = tuple(a + 1 + self.axis for a in params["axes"])
+            along_last = arrays[0].ndim - 1 in summed
+            results = [sums.over(self.weighed(arrays[0]) if along_last else arrays[0], summed)]
+        elif rows.applies(equation) and not varies[0]:
+            results = [rows.taken(arrays[0], arrays[1], self.axis)]
+        elif not (self.axis and (results := self._moved(equation, inputs))):
+            results = self._vmapped(equation, varies, *arrays)
+        return [_Value(array, True, fresh=True) for array in results]
+
+    def _vmapped(self, equation: Any, varies: list[bool], *arrays: Any) -> list[Any]:
+        axes = [self.axis if each else None for each in varies]
+        return jax.vmap(functools.partial(_bind, equation), axes, self.axis)(*arrays)
+
+    def _moved(self, equation: Any, inputs: list[_Value]) -> list[Any]:
+        """The results of an operation that only moves entries, with the chains last; else none."""
+        name, params, first = equation.primitive.name, equation.params, inputs[0].array
+        if name in ("concatenate", "split"):
+            return _bind(equation, *map(self._wide, inputs))
+        shape = self.shape(equation.outvars[0].aval.shape) if equation.outvars else ()
+        if name == "broadcast_in_dim":
+            kept = (*params["broadcast_dimensions"], len(shape) - 1)
+            return [lax.broadcast_in_dim(first, shape, kept)]
+        if name == "squeeze" or (name == "reshape" and params["dimensions"] is None):
+            return [lax.reshape(first, shape)]
+        if name == "transpose":
+            return [lax.transpose(first, (*params["permutation"], len(shape) - 1))]
+        if name == "dynamic_slice" and not any(value.varies for value in inputs[1:]):
+            return [lax.dynamic_slice(first, _starts(inputs[1:]), shape)]
+        if name == "dynamic_update_slice" and not any(value.varies for value in inputs[2:]):
+            whole, part = map(self._wide, inputs[:2])
+            return [lax.dynamic_update_slice(whole, part, _starts(inputs[2:]))]
+        return []
+
+    def _wide(self, value: _Value, single: Sequence[int] | None = None) -> Any:
+        """The array with an axis of chains, and with each chain's broadcast to ``single``."""
+        if value.varies and single is None:
+            return value.array
+        shape = self.shape(jnp.shape(value.array) if single is None else single)
+        own = [a + 1 + self.axis for a in range(jnp.ndim(value.array) - value.varies)]
+        kept = sorted([*own, *[self.axis % len(shape)] * value.varies])
+        return lax.broadcast_in_dim(value.array, shape, kept)
+
+    def _for_storing(self, value: _Value) -> _Value:
+        return _Value(self.weighed(value.array), True) if value.fresh else value
+
+    def _arrays(self, values: list[_Value], wide: list[bool]) -> list[Any]:
+        return [self._wide(v) if own else v.array for v, own in zip(values, wide, strict=True)]
+
+    def _branch(self, branches: Any, index: _Value, inputs: list[_Value]) -> list[_Value]:
+        """A branch that all chains take together stays a branch. Otherwise all sides are run."""
+        if index.varies:
+            sides = zip(*(self._replay(branch, inputs) for branch in branches), strict=True)
+            return [self._map(lax.select_n, [index, *cases])[0][0] for cases in sides]
+        inputs = list(map(self._for_storing, inputs))
+        varies = [False] * len(branches[0].out_avals)
+
+        def run(branch: Any) -> list[Any]:
+            outputs = self._replay(branch, inputs)
+            varies[:] = [old or value.varies for old, value in zip(varies, outputs, strict=True)]
+            return self._arrays(outputs, varies)
+
+        for branch in branches:
+            jax.eval_shape(functools.partial(run, branch))
+        arrays = lax.switch(index.array, [functools.partial(run, branch) for branch in branches])
+        return list(map(_Value, arrays, varies))
 
 
 def varying(function: Callable[..., Tree], inputs: Tree, *shapes: Tree) -> Tree:
     """Which outputs would differ between chains, given the shapes of one chain's arguments."""
-    flags, found = jax.tree.broadcast(inputs, shapes), []
+    two, found = Lanes(2), []
 
     def for_two(leaf: Any, varies: bool) -> Any:
-        return jax.ShapeDtypeStruct((*leaf.shape, 2), leaf.dtype) if varies else leaf
+        return jax.ShapeDtypeStruct(two.shape(leaf.shape), leaf.dtype) if varies else leaf
 
     def trial(*arguments: Tree) -> None:
-        values, outputs = _map_trees(function, 2, inputs, arguments)
+        values, outputs = two._map_trees(function, inputs, arguments)
         found.append(jax.tree.unflatten(jax.tree.structure(outputs), [v.varies for v in values]))
 
-    jax.eval_shape(trial, *jax.tree.map(for_two, shapes, flags))
+    jax.eval_shape(trial, *jax.tree.map(for_two, shapes, jax.tree.broadcast(inputs, shapes)))
     return found[0]
 
 
-def _map_trees(function: Callable[..., Tree], width: int, inputs: Tree, arguments: Tree) -> Any:
-    leaves, structure = jax.tree.flatten(arguments)
-    values = list(map(_Value, leaves, jax.tree.leaves(jax.tree.broadcast(inputs, arguments))))
-    return _map(lambda *flat: function(*jax.tree.unflatten(structure, flat)), values, width)
-
-
-def _map(function: Callable[..., Tree], inputs: Sequence[_Value], width: int) -> Any:
-    single = [
-        jax.ShapeDtypeStruct(v.array.shape[:-1], v.array.dtype) if v.varies else v.array
-        for v in inputs
-    ]
-    program, shapes = jax.make_jaxpr(function, return_shape=True)(*single)
-    return _replay(program, inputs, width), shapes
-
-
-def _replay(program: Any, inputs: Sequence[_Value], width: int) -> list[_Value]:
-    body = getattr(program, "jaxpr", program)
-    constants = [_Value(constant, False) for constant in getattr(program, "consts", ())]
-    known = dict(zip([*body.constvars, *body.invars], [*constants, *inputs], strict=True))
-
-    def read(atom: Any) -> _Value:
-        return _Value(atom.val, False) if isinstance(atom, Literal) else known[atom]
-
-    for equation in body.eqns:
-        outputs = _apply(equation, [read(atom) for atom in equation.invars], width)
-        known.update(zip(equation.outvars, outputs, strict=True))
-    return [read(atom) for atom in body.outvars]
-
-
-def _apply(equation: Any, inputs: list[_Value], width: int) -> list[_Value]:
-    name, params = equation.primitive.name, equation.params
-    if name in CALLS:
-        return _replay(params[CALLS[name]], inputs, width)
-
-    def bind(*arrays: Any) -> list[Any]:
-        result = equation.primitive.bind(*arrays, **params)
-        return list(result) if equation.primitive.multiple_results else [result]
-
-    if not any(value.varies for value in inputs):
-        return [_Value(array, False) for array in bind(*(value.array for value in inputs))]
-    if name == "cond":
-        return _branch(params["branches"], inputs[0], inputs[1:], width)
-    if name == "dot_general" and _is_small(equation, inputs):
-        return _map(lambda a, b: _multiply_and_sum(equation, a, b), inputs, width)[0]
-    shape, first = (*equation.outvars[0].aval.shape, width), inputs[0].array
-    if name in ELEMENTWISE:
-        arrays = bind(*(_wide(value, width, shape) for value in inputs))
-    elif name == "broadcast_in_dim":
-        kept = (*params["broadcast_dimensions"], len(shape) - 1)
-        arrays = [lax.broadcast_in_dim(first, shape, kept)]
-    elif name == "squeeze" or (name == "reshape" and params["dimensions"] is None):
-        arrays = [lax.reshape(first, shape)]
-    elif name == "transpose":
-        arrays = [lax.transpose(first, (*params["permutation"], len(shape) - 1))]
-    elif name == "dynamic_slice" and not any(value.varies for value in inputs[1:]):
-        arrays = [lax.dynamic_slice(first, _starts(inputs[1:]), shape)]
-    elif name == "dynamic_update_slice" and not any(value.varies for value in inputs[2:]):
-        whole, part = (_wide(value, width) for value in inputs[:2])
-        arrays = [lax.dynamic_update_slice(whole, part, _starts(inputs[2:]))]
-    elif name == "reduce_sum":
-        arrays = [sums.over(first, params["axes"])]
-    elif name == "gather" and rows.applies(equation) and not inputs[0].varies:
-        arrays = [rows.taken(first, inputs[1].array)]
-    elif name in ("concatenate", "split"):
-        arrays = bind(*(_wide(value, width) for value in inputs))
-    else:
-        axes = [-1 if value.varies else None for value in inputs]
-        arrays = jax.vmap(bind, axes, -1)(*(value.array for value in inputs))
-    return [_Value(array, True) for array in arrays]
+def _bind(equation: Any, *arrays: Any) -> list[Any]:
+    result = equation.primitive.bind(*arrays, **equation.params)
+    return list(result) if equation.primitive.multiple_results else [result]
 
 
 def _starts(indices: list[_Value]) -> list[Any]:
@@ -157,43 +217,11 @@ def _starts(indices: list[_Value]) -> list[Any]:
     return [*starts, jnp.zeros_like(starts[0]) if starts else 0]
 
 
-def _wide(value: _Value, width: int, shape: tuple[int, ...] | None = None) -> Any:
-    """The array with an axis of chains, and broadcast to ``shape`` if that is given."""
-    rank = jnp.ndim(value.array) - value.varies
-    shape = shape or (*jnp.shape(value.array)[:rank], width)
-    kept = (*range(rank), *[len(shape) - 1] * value.varies)
-    return lax.broadcast_in_dim(value.array, shape, kept)
-
-
-def _branch(branches: Any, index: _Value, inputs: list[_Value], width: int) -> list[_Value]:
-    """A branch that all chains take together stays a branch. Otherwise all sides are run."""
-    if index.varies:
-        sides = [_replay(branch, inputs, width) for branch in branches]
-        return [
-            _map(lax.select_n, [index, *cases], width)[0][0] for cases in zip(*sides, strict=True)
-        ]
-    varies = [False] * len(branches[0].out_avals)
-
-    def run(branch: Any) -> list[Any]:
-        outputs = _replay(branch, inputs, width)
-        varies[:] = [old or value.varies for old, value in zip(varies, outputs, strict=True)]
-        return [
-            _wide(v, width) if wide else v.array for v, wide in zip(outputs, varies, strict=True)
-        ]
-
-    for branch in branches:
-        jax.eval_shape(lambda branch=branch: run(branch))
-    arrays = lax.switch(index.array, [lambda branch=branch: run(branch) for branch in branches])
-    return list(map(_Value, arrays, varies))
-
-
-def _is_small(equation: Any, inputs: list[_Value]) -> bool:
+def _is_small(equation: Any, all_vary: bool) -> bool:
     (summed, _), _ = equation.params["dimension_numbers"]
     outputs = math.prod(equation.outvars[0].aval.shape)
     work = outputs * math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
-    return outputs == 1 or work <= (
-        _OWN_MATRIX if all(v.varies for v in inputs) else _SHARED_MATRIX
-    )
+    return outputs == 1 or work <= (_OWN_MATRIX if all_vary else _SHARED_MATRIX)
 
 
 def _multiply_and_sum(equation: Any, left: Any, right: Any) -> Any:

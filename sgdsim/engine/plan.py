@@ -14,13 +14,13 @@ _TILE_VALUES = 8192
 _BLOCK_VALUES = 65_536
 _LANES = 16
 _IDLE_LANES = 24  # a step on a tile costs about as much as this many more chains would
-# A long vector fills the lanes by itself, and sums faster so. But each tile costs a call.
-_LONG, _FEW = 512, 128
+# A chain's own vectors fill the lanes from this length on, and from the second beat any tile.
+_LONG, _VERY_LONG = 32, 512
 # An accelerator takes all chains at once, unless its noise for one block would pass this.
 _DEVICE_VALUES = 2**28
 
-SMALL_CALL = "xla_cpu_small_call"
-"""The mark of a call that XLA is to compile as one function."""
+NO_LIBRARY = "sgdsim_no_library"
+"""The mark of a program that multiplies matrices inside a fused loop, which can call nothing."""
 
 
 class Plan(NamedTuple):
@@ -32,30 +32,47 @@ class Plan(NamedTuple):
     """Steps whose noise is drawn together, and after which sums are added to float64 totals."""
     staged: bool
     """The CPU's form: stored stages and one step a turn. Otherwise a block is unrolled."""
+    axis: int = -1
+    """Where the chains lie during the steps: last, or first if a chain's own vectors are long."""
 
 
-def plan_for(platform: str, chains: int, values: int, length: int = 0) -> Plan:
-    """The plan for chains whose largest array of a step holds ``values`` numbers.
+class Sizes(NamedTuple):
+    """What a plan needs to know of one chain's step."""
 
-    ``length`` is that of their vectors, or 0 if they share a matrix.
-    """
+    values: int
+    """The size of its largest array."""
+    length: int = 0
+    """That of its sample's vectors, or 0 if it multiplies them by a matrix that chains share."""
+    stored: bool = False
+    """Whether they are rows of a table."""
+
+
+def plan_for(platform: str, chains: int, sizes: Sizes) -> Plan:
+    """The plan for so many chains on one device."""
+    values = sizes.values
     if platform != "cpu":
         block = 8  # a loop turn costs microseconds there, whatever is in it
         tiles = math.ceil(chains * values * block / _DEVICE_VALUES)
         return Plan(math.ceil(chains / tiles), block, staged=False)
-    alone = values > 2**14 or (length >= _LONG and chains <= _FEW)
-    # A loop over fewer than 128 chains is vectorised so poorly that the cache matters less.
-    narrowest = _power_of_two(_BLOCK_VALUES / values, _LANES, 128)
-    widest = 1 if alone else _power_of_two(_TILE_VALUES / values, narrowest, 4096)
+    # Stored rows would have to be turned to put the chains last.
+    long = _LONG if sizes.stored else min(max(4 * chains / cores(), _LONG), _VERY_LONG)
+    if sizes.length >= long:
+        axis, idle = 0, 2
+        widest = _power_of_two(2048 / values, _power_of_two(_BLOCK_VALUES / values, 1, _LANES), 64)
+    else:
+        axis, idle = -1, _IDLE_LANES
+        # A loop over fewer than 128 chains is vectorised so poorly that the cache matters less.
+        narrowest = _power_of_two(_BLOCK_VALUES / values, _LANES, 128)
+        widest = 1 if values > 2**14 else _power_of_two(_TILE_VALUES / values, narrowest, 4096)
     # Few widths, so that similar runs share a kernel; and none that leaves a ragged end of a loop.
     grain = max(4 * _LANES, widest // 8)
     widths = {*(1 << power for power in range(widest.bit_length())), *range(grain, widest, grain)}
 
     def time(width: int) -> int:
-        return math.ceil(chains / (width * cores())) * (width + _IDLE_LANES)
+        return math.ceil(chains / (width * cores())) * (width + idle)
 
     width = min(sorted(widths, reverse=True), key=time)
-    return Plan(width, _power_of_two(_BLOCK_VALUES / (values * width), 4, 256), staged=True)
+    return Plan(width, _power_of_two(_BLOCK_VALUES / (values * width), 4, 256), True, axis)
 
 
 def cores() -> int:
@@ -73,8 +90,8 @@ def compiler_options(platform: str, program: str | None = None) -> dict[str, Any
     """Settings for sgdsim's own kernels. The widest vectors need the ``program``'s text."""
     if platform != "cpu":
         return {}
-    # A library pays for large matrices alone, and cannot be called from a fused loop.
-    matrices = program is not None and "dot_general" in program and SMALL_CALL not in program
+    # A library pays for matrices alone.
+    matrices = program is not None and "dot_general" in program and NO_LIBRARY not in program
     options = dict(_cpu_options("LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT" if matrices else ""))
     # Before jax 0.12, XLA computes a wrong arctangent on 512-bit vectors.
     if program is None or ".atan" in program:

@@ -1,12 +1,15 @@
 """What the kernel runs, and the shapes that it needs to know."""
 
+import math
 from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from sgdsim.engine import lanes
+from sgdsim import tracing
+from sgdsim.engine import lanes, rows
+from sgdsim.engine.plan import Sizes
 from sgdsim.noise import Draw, layout_of
 from sgdsim.pytree import Tree
 
@@ -41,23 +44,31 @@ class Outline:
             lambda draw, p, g: p.begin(draw, g), dtype, program, given
         )
         self.step_layout, self.sample = layout_of(lambda draw, p: p.sample(draw), dtype, program)
-        _, self.terms = jax.eval_shape(
-            lambda p, *rest: p.step(*rest), program, self.state, self.sample, index
-        )
+        step, (_, self.terms) = jax.make_jaxpr(
+            lambda p, state, values, index: p.step(state, p.sample(Draw(values, dtype)), index),
+            return_shape=True,
+        )(program, self.state, self.step_layout.shapes(), index)
         self.totals = jax.tree.map(lambda t: jax.ShapeDtypeStruct(t.shape, jnp.float64), self.terms)
         self.observe_layout, (_, self.reading) = layout_of(
             lambda draw, p, *rest: p.observe(*rest, draw),
             *(dtype, program, self.state, self.totals, index),
         )
-        sizes = [leaf.size for leaf in jax.tree.leaves((self.sample, self.terms))]
-        self.values = max(program.size, self.step_layout.slots, self.step_layout.shuffled, *sizes)
-        """The size of the largest array that one chain handles at each step."""
-        shared = any(leaf.ndim > 1 for leaf in jax.tree.leaves(program))
-        lengths = [leaf.shape[-1] for leaf in jax.tree.leaves(self.sample) if leaf.ndim]
-        self.length = 0 if shared else max(lengths, default=0)
-        """The longest vector in a sample, or 0 if the program holds a matrix."""
+        self.sizes = self._sizes(program, list(tracing.equations(step)))
         self.varies = self._varying_state(program, given, index)
         """For each leaf of the state, whether it differs between chains."""
+
+    def _sizes(self, program: Program, equations: list[Any]) -> Sizes:
+        layout, sample = self.step_layout, jax.tree.leaves(self.sample)
+        arrays = [leaf.size for leaf in (*sample, *jax.tree.leaves(self.terms))]
+        largest = max((leaf.shape for leaf in sample if leaf.ndim), key=math.prod, default=(0,))
+        products = (each for each in equations if each.primitive.name == "dot_general")
+        # A factor that is larger than the sample is taken for a matrix that chains share.
+        shared = any(v.aval.size > math.prod(largest) for each in products for v in each.invars)
+        return Sizes(
+            values=max(program.size, layout.slots, layout.shuffled, *arrays),
+            length=0 if shared else largest[-1],
+            stored=any(rows.applies(e) and e.outvars[0].aval.shape == largest for e in equations),
+        )
 
     def _varying_state(self, program: Program, given: Tree, index: Any) -> Tree:
         """Follow what depends on a chain's own values, until that stops spreading.

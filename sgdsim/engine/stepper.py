@@ -42,13 +42,12 @@ class Stepper:
         with tracing.precise():
             self.outline = compiled.outline_of(self.signature)
         self.plan_for(len(chains))
-        self._chunk = _FIRST_CHUNK_VALUES / (self.outline.values * max(self.plan.width, 256))
+        self._chunk = _FIRST_CHUNK_VALUES / (self.outline.sizes.values * max(self.plan.width, 256))
 
     def plan_for(self, chains: int) -> None:
         """Choose the tiles for running so many chains."""
         each = math.ceil(chains / len(self.devices))
-        sizes = each, self.outline.values, self.outline.length
-        self.plan = plan.plan_for(self.devices[0].platform, *sizes)
+        self.plan = plan.plan_for(self.devices[0].platform, each, self.outline.sizes)
         self.width = self.plan.width * len(self.devices)
         self.workers = plan.cores() if self.plan.staged and len(self.devices) == 1 else 1
 
@@ -85,7 +84,7 @@ class Stepper:
         outline, chains, device = self.outline, len(self.chains), self.devices[0]
         state, reading = _bytes((outline.state, outline.totals)), _bytes(outline.reading)
         tile = self.width * (
-            16 * self.plan.block * outline.values + 2 * state + self._readings * reading
+            16 * self.plan.block * outline.sizes.values + 2 * state + self._readings * reading
         )
         held = 0 if begun else chains * state
         working = held + tile * min(self.workers, math.ceil(chains / self.width))

@@ -5,14 +5,14 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-_SHORT = 96
-"""A sum of fewer terms is unrolled, and so vectorised over the chains."""
+_SHORT = 33
+"""A sum of fewer terms is unrolled, and so vectorised along the last axis."""
 _CHUNK = 16
 _FLOAT32_TERMS = 4096
 
 
 def over(terms: Array, axes: tuple[int, ...]) -> Array:
-    """The sum over some axes of an array whose last axis is the chains."""
+    """The sum over some axes of an array that has another for the chains."""
     count, dtype = math.prod(terms.shape[axis] for axis in axes), terms.dtype
 
     def plain(terms: Array) -> Array:
@@ -32,7 +32,7 @@ def over(terms: Array, axes: tuple[int, ...]) -> Array:
     def on_cpu(terms: Array) -> Array:
         if dtype == jnp.float32 and count > _FLOAT32_TERMS:  # it would lose digits
             terms = terms.astype(jnp.float64)
-        lanes = len(axes) == 1 and terms.shape[-1] > 1
+        lanes = len(axes) == 1 and axes[0] < terms.ndim - 1 and terms.shape[-1] > 1
         return (in_chunks if lanes else plain)(terms).astype(dtype)
 
     return (

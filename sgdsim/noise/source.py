@@ -1,19 +1,13 @@
 """The noise of many chains for a block of steps, made in a few long vector loops."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
-from sgdsim import checks, pytree
+from sgdsim import checks, tracing
 from sgdsim.noise import bits, shuffle
 from sgdsim.noise.draw import Layout, Values
-
-T = TypeVar("T")
 
 
 def key_of(seed: int, stream: int = 0) -> NDArray[np.uint32]:
@@ -29,15 +23,29 @@ class Block:
 
     XLA's CPU back end computes a shared value again in each of its consumers, and gives a loop
     one output. With ``staged``, each stage is therefore packed into one array and stored.
+    ``axis`` is where the values of a step have their chains: 0 or -1.
     """
 
     def __init__(
-        self, layout: Layout, key: Array, chains: Array, first: Array, length: int, staged: bool
+        self,
+        layout: Layout,
+        key: Array,
+        chains: Array,
+        first: Array,
+        length: int,
+        staged: bool,
+        axis: int = -1,
     ) -> None:
-        self._first, self._staged = first, staged
+        self._first, self._staged, self._axis = first, staged, axis
+        # The axes are those of the time, the slots and the chains. Only the last is vectorised.
+        self._axes = "tsc"
+        if axis == 0 and layout.slots >= 32:
+            self._axes = "tcs"
+        elif len(chains) < 8 and length >= 64:
+            self._axes = "sct"
         words = self._word_pairs(layout.slots, key, chains, length)
-        self._normals = lax.complex(*bits.normal_pair(*bits.split(words[:, : layout.normals])))
-        self._words = words[:, layout.normals :]
+        normals, self._words = jnp.split(words, [layout.normals], 1 + self._axes.index("s"))
+        self._normals = lax.complex(*bits.normal_pair(*bits.split(normals)))
         self._shuffled = jnp.zeros((length, 0, len(chains)), jnp.uint32)
         if layout.shuffled:
             positions = first * layout.shuffled + jnp.arange(length * layout.shuffled)
@@ -45,47 +53,44 @@ class Block:
             self._shuffled = rows.reshape(length, layout.shuffled, len(chains))
 
     def at(self, offset: Array) -> Values:
-        """The values of step ``first + offset``, with the chains on the last axis."""
-        even, pair = offset & 1 == 0, offset >> 1
-        normals, words = _row(self._normals, pair), bits.split(_row(self._words, pair))
-        return Values(
-            jnp.where(even, normals.real, normals.imag),
-            jnp.where(even, *words),
-            _row(self._shuffled, offset),
-        )
+        """The values of step ``first + offset``."""
 
-    def stored(self, compute: Callable[[], T]) -> T:
-        """``compute()``, written to memory once however many loops read it."""
-        if not self._staged:
-            return compute()
-        # The branch is always taken, which XLA cannot know. An optimization_barrier would be
-        # plainer, but jax 0.10 removes it before it fuses.
-        return lax.cond(
-            self._first >= 0, compute, lambda: pytree.zeros_like(jax.eval_shape(compute))
+        def pair(pairs: Array) -> Array:
+            values = _row(_row(pairs, (offset >> 1) & 1), offset >> 2, self._axes.index("t"))
+            return values if (self._axes == "tcs") == (self._axis == 0) else values.T
+
+        normals, odd = pair(self._normals), offset & 1
+        return Values(
+            # This is exact, and XLA vectorises it better than a choice between the two.
+            (1 - odd.astype(jnp.float32)) * normals.real + odd.astype(jnp.float32) * normals.imag,
+            (pair(self._words) >> (32 - 32 * odd).astype(jnp.uint64)).astype(jnp.uint32),
+            jnp.moveaxis(_row(self._shuffled, offset), -1, self._axis),
         )
 
     def _word_pairs(self, slots: int, key: Array, chains: Array, length: int) -> Array:
-        """One uint64 for each (pair of steps, slot, chain)."""
+        """One uint64 for each pair of steps. The first axis tells apart a counter's two pairs."""
+
+        def along(name: str, values: Array) -> Array:
+            return values.reshape([-1 if each == name else 1 for each in self._axes])
+
         quads = (self._first >> 2) + jnp.arange(length // 4, dtype=self._first.dtype)
-        high, low = bits.split(quads.astype(jnp.uint64)[:, None, None])
-        slot = jnp.arange(slots, dtype=jnp.uint32)[None, :, None]
+        high, low = bits.split(along("t", quads.astype(jnp.uint64)))
+        slot = along("s", jnp.arange(slots, dtype=jnp.uint32))
 
         def halves() -> tuple[Array, Array]:
-            a, b, c, d = bits.philox(key, (chains[None, None, :], slot, low, high))
+            a, b, c, d = bits.philox(key, (along("c", chains), slot, low, high))
             return bits.join(a, b), bits.join(c, d)
 
         def packed() -> Array:
             return lax.complex(*(lax.bitcast_convert_type(h, jnp.float64) for h in halves()))
 
         if self._staged:
-            both = self.stored(packed)
+            both = tracing.stored(packed, self._first)
             early, late = (lax.bitcast_convert_type(h, jnp.uint64) for h in (both.real, both.imag))
         else:
             early, late = halves()
-        is_early = jnp.arange(2)[None, :, None, None] == 0
-        words = jnp.where(is_early, early[:, None], late[:, None])
-        return words.reshape(length // 2, slots, len(chains))
+        return jnp.where(jnp.arange(2).reshape(2, 1, 1, 1) == 0, early[None], late[None])
 
 
-def _row(array: Array, index: Array) -> Array:
-    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+def _row(array: Array, index: Array, axis: int = 0) -> Array:
+    return lax.dynamic_index_in_dim(array, index, axis, False, allow_negative_indices=False)

@@ -31,7 +31,16 @@ def run(chains=1000, stops=(333,), **options):
     return chains.gather(lambda state: state.theta)[0], readings[-1].values["pflug"][0]
 
 
-@pytest.mark.parametrize("other", [Plan(256, 16, True), Plan(7, 4, True), Plan(1000, 8, False)])
+@pytest.mark.parametrize(
+    "other",
+    [
+        Plan(256, 16, True),
+        Plan(7, 4, True),
+        Plan(16, 4, True),
+        Plan(20, 4, True, 0),
+        Plan(1000, 8, False),
+    ],
+)
 def test_a_chain_depends_on_no_plan(monkeypatch, other):
     expected = run()
     monkeypatch.setattr(plan, "plan_for", lambda *_: other)
@@ -72,7 +81,7 @@ def test_the_accelerator_form_lowers_at_the_highest_precision(platform):
     program = PROGRAM._replace(problem=sgdsim.Quadratic(dense, dense), start=Point(np.ones(12)))
     signature = Ensemble(program, 4096, 0, dtype=np.float32)._stepper.signature
     with tracing.precise():
-        _, advance = compiled.traced(signature, plan.plan_for(platform, 4096, 12), 1)
+        _, advance = compiled.traced(signature, plan.plan_for(platform, 4096, plan.Sizes(12)), 1)
         text = advance.lower(lowering_platforms=(platform,)).as_text()
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert products
@@ -214,7 +223,7 @@ def test_progress_is_plain_in_a_log(monkeypatch, capsys):
 def test_all_cores_get_equal_tiles(monkeypatch):
     monkeypatch.setattr(plan, "cores", lambda: 8)
     for chains in (8, 64, 1000, 4096):
-        assert -(-chains // plan.plan_for("cpu", chains, 20).width) % 8 == 0
+        assert -(-chains // plan.plan_for("cpu", chains, plan.Sizes(20)).width) % 8 == 0
 
 
 def test_a_million_chains_run(instance, agrees):

@@ -6,7 +6,8 @@ from jax import lax
 
 import sgdsim
 from sgdsim import tracing
-from sgdsim.engine import fusing, lanes, plan, stepper
+from sgdsim.engine import fusing, plan, stepper
+from sgdsim.engine.lanes import Lanes
 
 UNARY = "sin cos acos exp exp2 expm1 log log1p tanh logistic sqrt rsqrt erf erfc floor round sign"
 
@@ -35,7 +36,7 @@ def test_one_function_computes_what_separate_calls_do(dtype):
     with tracing.precise():
         text, found = looped(turn, values)
         np.testing.assert_allclose(found, jax.jit(turn)(values), rtol=1e-5)
-    assert ("xla_cpu_small_call" in text) == fusing.NEEDED
+    assert "xla_cpu_small_call" in text
 
 
 @pytest.mark.parametrize("turn", [jnp.sort, jnp.linalg.inv, lambda a: a @ a])
@@ -60,26 +61,32 @@ def test_long_vectors_give_the_same_chains_alone_as_in_tiles():
 
 @pytest.mark.parametrize("shape", [(7,), (7, 3), (7, 2, 3)])
 @pytest.mark.parametrize("each", [(), (2,)])
-def test_rows_are_taken_as_jax_takes_them(shape, each):
+@pytest.mark.parametrize("axis", [0, -1])
+def test_rows_are_taken_as_jax_takes_them(shape, each, axis):
     table = jnp.arange(np.prod(shape)).reshape(shape)
-    rows = np.resize([0, 6, -2, 3, 99], (*each, 5))
-    found = jax.jit(lanes.over_chains(lambda own: table[own], 5))(rows)
-    np.testing.assert_array_equal(found, jax.vmap(lambda own: table[own], -1, -1)(rows))
+    rows = np.moveaxis(np.resize([0, 6, -2, 3, 99], (*each, 5)), -1, axis)
+    found = jax.jit(Lanes(5, axis).map(lambda own: table[own]))(rows)
+    np.testing.assert_array_equal(found, jax.vmap(lambda own: table[own], axis, axis)(rows))
 
 
 @pytest.mark.parametrize(
     ("shape", "axis"), [((96,), 0), ((3, 205), 1), ((111, 2), 0), ((9, 11), None)]
 )
-def test_a_sum_in_chunks_misses_no_term(shape, axis):
+@pytest.mark.parametrize("chains", [0, -1])
+def test_a_sum_in_chunks_misses_no_term(shape, axis, chains):
     values = np.random.default_rng(0).integers(99, size=(*shape, 3), dtype=np.int32)
-    found = jax.jit(lanes.over_chains(lambda own: own.sum(axis), 3))(values)
-    np.testing.assert_array_equal(found, values.sum((0, 1) if axis is None else axis))
+    found = jax.jit(Lanes(3, chains).map(lambda own: own.sum(axis)))(
+        np.moveaxis(values, -1, chains)
+    )
+    np.testing.assert_array_equal(
+        np.moveaxis(found, chains, -1), values.sum((0, 1) if axis is None else axis)
+    )
 
 
 def test_a_long_sum_keeps_its_digits_in_float32():
     values = np.full((10**6, 2), 0.1, np.float32)
     with tracing.precise():
-        lowered = jax.jit(lanes.over_chains(jnp.sum, 2)).lower(values)
+        lowered = jax.jit(Lanes(2).map(jnp.sum)).lower(values)
         total = lowered.compile(plan.compiler_options("cpu", lowered.as_text()))(values)
     np.testing.assert_allclose(total, 1e5, 1e-6)
 

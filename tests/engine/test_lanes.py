@@ -41,12 +41,14 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_it_equals_vmap(name):
+@pytest.mark.parametrize("axis", [0, -1])
+def test_it_equals_vmap(name, axis):
     generator = np.random.default_rng(0)
-    arguments = generator.normal(size=(3, 5)), generator.normal(size=(3, 4, 5)), np.float64(0.5)
+    five = lanes.Lanes(5, axis)
+    arguments = *(generator.normal(size=five.shape(s)) for s in [(3,), (3, 4)]), np.float64(0.5)
     with tracing.precise():
-        expected = jax.jit(jax.vmap(FUNCTIONS[name], (-1, -1, None), -1))(*arguments)
-        found = jax.jit(lanes.over_chains(FUNCTIONS[name], 5, (True, True, False)))(*arguments)
+        expected = jax.jit(jax.vmap(FUNCTIONS[name], (axis, axis, None), axis))(*arguments)
+        found = jax.jit(five.map(FUNCTIONS[name], (True, True, False)))(*arguments)
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, 1e-12, 1e-14, strict=True), found, expected
     )

@@ -19,12 +19,12 @@ def float64():
         yield
 
 
-def block(layout, chains, first, length, seed=0, staged=True):
+def block(layout, chains, first, length, seed=0, staged=True, axis=-1):
     """Values of shape (steps, slots, chains)."""
 
     @jax.jit
     def values(key, chains, first):
-        noise = Block(layout, key, chains, first, length, staged)
+        noise = Block(layout, key, chains, first, length, staged, axis)
         return jax.lax.map(noise.at, jnp.arange(length))
 
     found = values(key_of(seed), np.asarray(chains, np.uint32), np.int64(first))
@@ -74,6 +74,19 @@ def test_values_do_not_depend_on_the_block_or_the_tile():
     part = block(layout, range(17, 20), 12, 4, staged=False)
     for big, small in zip(whole, part, strict=True):
         np.testing.assert_allclose(big[12:16, :, 17:20], small, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("chains", "length", "slots", "axis"),
+    [(3, 64, 2, -1), (3, 64, 2, 0), (9, 8, 2, 0), (9, 8, 33, 0)],
+)
+def test_values_do_not_depend_on_the_order_of_the_axes(chains, length, slots, axis):
+    layout = Layout(normals=slots, words=3, shuffled=2, epoch=7)
+    usual = block(layout, range(9), 64, 64)
+    found = block(layout, range(chains), 64, length, axis=axis)
+    for big, small in zip(usual, found, strict=True):
+        small = small.swapaxes(1, 2) if axis == 0 else small
+        np.testing.assert_allclose(big[:length, :, :chains], small, rtol=1e-6)
 
 
 def test_normal_moments(normals):
