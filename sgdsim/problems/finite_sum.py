@@ -1,6 +1,7 @@
 """The mean loss over stored rows."""
 
 import dataclasses
+import functools
 import hashlib
 import math
 from collections.abc import Callable
@@ -55,6 +56,7 @@ class FiniteSum(LinearModel):
     labels: Floats
     ridge: float
     l1: float
+    _has_l1: bool = static()
     sampling: str = static()
     held_out: HeldOut | None
     minimum: float
@@ -89,7 +91,7 @@ class FiniteSum(LinearModel):
             features=fitting.features_of(features),
         )
         labels, others = coded(self.features, labels, held_out, loss)
-        self._set(labels=labels, held_out=others)
+        self._set(labels=labels, held_out=others, _has_l1=self.l1 > 0)
         table = self._table
         optimum, factor = table.fit()
         losses, slope = table.losses(optimum), table.slopes(optimum) @ self.features
@@ -143,7 +145,7 @@ class FiniteSum(LinearModel):
         return self.ridge * theta**2 / 2 + self.l1 * xp.abs(theta)
 
     def _penalty_gradient(self, theta: Array) -> Array:
-        return self.ridge * theta + self.l1 * jnp.sign(theta)
+        return self.ridge * theta + (self.l1 * jnp.sign(theta) if self._has_l1 else 0)
 
     def _mean(self, total: Callable[..., Array]) -> Array:
         """A mean over rows, from ``total(features, labels, losses at the optimum)`` of blocks."""
@@ -222,13 +224,17 @@ class FiniteSum(LinearModel):
         rows = self.features, self.labels
         return expansion.stationary_expansion(loss, self.optimum, rows).batched(self.batch_size)
 
-    def describe(self) -> dict[str, Any]:
+    @functools.cached_property
+    def _checksum(self) -> str:
         digest = hashlib.sha256(self.features.data)
         digest.update(self.labels.data)
+        return digest.hexdigest()[:16]
+
+    def describe(self) -> dict[str, Any]:
         return super().describe() | {
             **({"held_out_rows": len(self.held_out.labels)} if self.held_out else {}),
             "rows": len(self.labels),
-            "checksum": digest.hexdigest()[:16],
+            "checksum": self._checksum,
             "loss": self.loss_name,
             "ridge": self.ridge,
             "l1": self.l1,

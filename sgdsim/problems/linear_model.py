@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from sgdsim.checks import Floats
+from sgdsim.problems import softplus
 from sgdsim.problems.base import Problem
 from sgdsim.pytree import static
 
@@ -23,7 +24,7 @@ class Loss(NamedTuple):
 LOSSES = {
     "squared": Loss(lambda xp, p, y: (p - y) ** 2 / 2, lambda xp, p, y: p - y),
     "logistic": Loss(
-        lambda xp, p, y: xp.logaddexp(0.0, -y * p),
+        lambda xp, p, y: softplus.value(xp, -y * p),
         lambda xp, p, y: -y / (1 + xp.exp(xp.minimum(y * p, 80.0))),  # capped against overflow
     ),
     "hinge": Loss(

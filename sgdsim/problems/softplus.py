@@ -1,16 +1,66 @@
-"""Gaussian means of the logistic loss and its derivatives, to about 1e-15."""
+"""The logistic loss, and Gaussian means of it and its derivatives, to about 1e-15."""
 
 import functools
 import math
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from numpy.polynomial import chebyshev, legendre
+from jax import Array
+from numpy.polynomial import legendre
 
 from sgdsim.checks import Floats
 
-_DEGREE = 56
-_KNEE = 8.0  # the variance at the middle of the series' range
+# Ratios of polynomials in t = 1 / (1 + variance), for the means without their growth. A row holds
+# the numerator's and the denominator's coefficient of a power, highest first. They were fitted to a
+# 32-digit quadrature by least squares on the relative error, and cost a kernel far less than one.
+_SOFTPLUS = (
+    (719.9035554236535, 168.65879126012223),
+    (5299.007257023358, 4758.837917616172),
+    (-3197.539316651878, 7592.186372671481),
+    (-34928.00319990817, -37856.86382109003),
+    (-16181.029488218779, -51979.032329670794),
+    (41352.49721367204, 39741.89506618075),
+    (47667.00607729681, 80692.36154155887),
+    (20228.636175510248, 41092.70388464948),
+    (4163.33822724184, 9318.712373586348),
+    (433.7671166941937, 1027.9220299063415),
+    (21.560975061681052, 52.90041565137588),
+    (0.3989422804014327, 1.0),
+)
+_BELL = (
+    (-274.38717200277364, -3262.035628091159),
+    (-1793.092495875525, -593.7672302964934),
+    (8780.391708767767, 47032.2546755926),
+    (7150.990961309281, -15023.97034614694),
+    (-30427.305074341082, -118897.69716260291),
+    (-12556.254889009853, -5720.937175129267),
+    (21312.14903903356, 84708.4847021339),
+    (15685.849795620124, 48604.922823143024),
+    (3918.2446369048716, 10965.04229339685),
+    (438.3014141098921, 1159.604925439068),
+    (22.030244553324945, 56.36656796123853),
+    (0.3989422804014318, 1.0),
+)
+
+
+def value(xp: Any, x: Any) -> Any:
+    """log(1 + exp(x)), in ``xp``: numpy or jax.numpy."""
+    return np.logaddexp(0.0, x) if xp is np else _by_series(x)
+
+
+@jax.custom_jvp
+def _by_series(x: Array) -> Array:
+    """With log(1 + u) = 2 artanh(u / (2 + u)), as XLA may take float64 logarithms one at a time."""
+    tail = jnp.exp(-abs(x))
+    s, series = tail / (2 + tail), jnp.zeros_like(x)
+    for k in range(31, 0, -2):  # s is at most 1/3, so later terms are below 1e-16
+        series = series * (s * s) + 2 / k
+    return jnp.maximum(x, 0) + s * series
+
+
+_by_series.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(x))
 
 
 @functools.cache
@@ -35,50 +85,23 @@ def bell(margins: Floats) -> Floats:
     return tail / (1 + tail) ** 2
 
 
-@functools.cache
-def _series() -> list[list[float]]:
-    """Chebyshev coefficients in t = knee / (knee + s^2), with the growth in s taken out."""
-    from scipy import fft
-
-    def means(share: float) -> tuple[Any, Any]:
-        scale = math.sqrt(_KNEE * (1 / share - 1))
-        nodes, weights = half_line(scale)
-        softplus = scale / math.sqrt(2 * math.pi) + weights @ np.log1p(np.exp(-scale * nodes))
-        return softplus * math.sqrt(share), weights @ bell(scale * nodes) / math.sqrt(share)
-
-    values = np.array([means((1 + x) / 2) for x in chebyshev.chebpts1(_DEGREE)[::-1]])
-    return (fft.dct(values, axis=0).T / _DEGREE).tolist()
-
-
-def _sum(coefficients: list[float], share: Any) -> Any:
-    """Clenshaw's recurrence, which costs a kernel far less than a quadrature's exponentials.
-
-    The even and the odd terms are summed apart, so that neither waits for the other.
-    """
-    x = 2 * share - 1
-    doubled = 4 * x * x - 2
-
-    def recurrence(terms: list[float]) -> tuple[Any, Any]:
-        last, later = 0.0, 0.0
-        for term in reversed(terms):
-            last, later = (term - later) + doubled * last, last
-        return last, later
-
-    even, odd = recurrence(coefficients[2::2]), recurrence(coefficients[1::2])
-    return (coefficients[0] + doubled * even[0]) / 2 - even[1] + x * (odd[0] - odd[1])
+def _ratio(coefficients: tuple[tuple[float, float], ...], t: Any) -> Any:
+    top, bottom = coefficients[0]
+    for upper, lower in coefficients[1:]:
+        top, bottom = top * t + upper, bottom * t + lower
+    return top / bottom
 
 
 def mean_softplus(xp: Any, variance: Any) -> Any:
-    """E log(1 + exp(X)) for X ~ N(0, variance), in ``xp``: numpy or jax.numpy.
+    """E log(1 + exp(X)) for X ~ N(0, variance).
 
     >>> round(float(mean_softplus(np, 0.0)), 12) == round(math.log(2), 12)
     True
     """
-    share = _KNEE / (_KNEE + variance)
-    return _sum(_series()[0], share) / xp.sqrt(share)
+    return _ratio(_SOFTPLUS, 1 / (1 + variance)) * xp.sqrt(1 + variance)
 
 
 def mean_bell(xp: Any, variance: Any) -> Any:
-    """E sigmoid'(X), likewise."""
-    share = _KNEE / (_KNEE + variance)
-    return _sum(_series()[1], share) * xp.sqrt(share)
+    """E sigmoid'(X) for the same X."""
+    t = 1 / (1 + variance)
+    return _ratio(_BELL, t) * t * xp.sqrt(1 + variance)  # a kernel shares the root

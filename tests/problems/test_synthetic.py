@@ -1,6 +1,7 @@
 """Logistic regression, the SVM, the lasso and the uniformly convex function."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import integrate, special, stats
@@ -41,8 +42,8 @@ def test_the_standard_set_ups():
     assert convex.suggested_step_size == pytest.approx(1 / (6 * np.linalg.norm(TRUTH) ** 0.5))
 
 
-@pytest.mark.parametrize("variance", [0, 1e-4, 0.3, 2, 17, 100, 1e4])
-def test_the_series_match_adaptive_quadrature(variance):
+@pytest.mark.parametrize("variance", [0, *np.geomspace(1e-4, 1e4, 17)])
+def test_the_ratios_match_adaptive_quadrature(variance):
     def mean(function):
         def term(z):
             return (function(z * variance**0.5) + function(-z * variance**0.5)) * stats.norm.pdf(z)
@@ -53,6 +54,25 @@ def test_the_series_match_adaptive_quadrature(variance):
     assert softplus.mean_softplus(np, variance) == pytest.approx(wanted, rel=1e-13, abs=0)
     wanted = mean(lambda x: special.expit(x) * special.expit(-x))
     assert softplus.mean_bell(np, variance) == pytest.approx(wanted, rel=0, abs=1e-14)
+
+
+def test_the_ratios_have_no_pole_and_the_right_limits():
+    variances = np.geomspace(1e-6, 1e18, 100_001)
+    means, bells = (f(np, variances) for f in (softplus.mean_softplus, softplus.mean_bell))
+    assert (np.diff(means) > 0).all()
+    assert (np.diff(bells) < 0).all()
+    assert means[-1] == pytest.approx(1e9 / np.sqrt(2 * np.pi), rel=1e-14)
+    assert bells[-1] == pytest.approx(1e-9 / np.sqrt(2 * np.pi), rel=1e-14, abs=0)
+
+
+def test_softplus_and_its_derivatives_keep_their_digits():
+    x = np.array([0, np.inf, -np.inf, *np.linspace(-40, 40, 801), -700, 700])
+    with tracing.precise():
+        value = jax.value_and_grad(lambda x: softplus.value(jnp, x))
+        (found, slope), (_, bend) = jax.jvp(jax.vmap(value), (x,), (np.ones_like(x),))
+    np.testing.assert_allclose(found, np.logaddexp(0, x), rtol=2e-15)
+    np.testing.assert_allclose(slope, special.expit(x), rtol=2e-15)
+    np.testing.assert_allclose(bend, softplus.bell(x), atol=1e-15)
 
 
 @pytest.mark.parametrize("theta", [[1.0255389254, 0.0], [-0.3, 0.1], [4.0, 3.0], [0.1, 0.0]])
