@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 # Relative to the diagonal: wide enough for a matrix that was computed in float32.
 _ASYMMETRY = 1e-6
 
-_eigenvalues = remembered(np.linalg.eigvalsh, results=16)
+_eigenvalues = remembered(np.linalg.eigvalsh, results=4)
 
 
 def number(
@@ -132,6 +132,8 @@ def spectrum(symmetric: Floats) -> Floats:
 
 
 def _symmetric(name: str, square: Floats) -> Floats:
+    if np.array_equal(square, square.T):
+        return square
     scale = np.sqrt(np.abs(np.diag(square)))
     excess = np.abs(square - square.T) - _ASYMMETRY * np.outer(scale, scale)
     if excess.max() > 0:

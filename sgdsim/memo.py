@@ -1,7 +1,6 @@
 """Remember the last few results of a costly function of large arrays, by their contents."""
 
 import functools
-import hashlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,20 +12,16 @@ _FEWEST_ENTRIES = 1024
 
 
 class _Arguments:
-    """Equal where the arrays are, and rid of them once they have been used."""
+    """Equal where the arrays are. Comparing them is several times faster than hashing them."""
 
     def __init__(self, arrays: tuple[Any, ...]) -> None:
         self.arrays = arrays
-        self._key = [
-            (a.shape, a.dtype, hashlib.sha256(np.ascontiguousarray(a).data).digest())
-            for a in arrays
-        ]
 
     def __hash__(self) -> int:
-        return hash(tuple(self._key))
+        return hash(tuple((array.shape, array.flat[:64].tobytes()) for array in self.arrays))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Arguments) and self._key == other._key
+        return isinstance(other, _Arguments) and all(map(np.array_equal, self.arrays, other.arrays))
 
 
 def remembered(function: Callable[..., T], results: int = 2) -> Callable[..., T]:
@@ -37,8 +32,8 @@ def remembered(function: Callable[..., T], results: int = 2) -> Callable[..., T]
 
     @functools.lru_cache(maxsize=results)
     def once(arguments: _Arguments) -> T:
-        arrays, arguments.arrays = arguments.arrays, ()
-        return function(*arrays)
+        arguments.arrays = tuple(map(np.copy, arguments.arrays))  # the caller may change its own
+        return function(*arguments.arrays)
 
     def call(*arrays: Any) -> T:
         small = max(array.size for array in arrays) < _FEWEST_ENTRIES

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from sgdsim import folders
 from sgdsim.engine import pieces, progress, snapshots, stopping
 from sgdsim.engine.checkpoints import Clock
@@ -181,7 +183,12 @@ def _read(entry: _Entry, leg: Leg) -> Piece | None:
         return None
     shapes = leg.shapes(entry.piece.read)
     names = {entry.prefix + _escaped(name): name for name in shapes}
-    if {names.get(key): (a.shape[1:], a.dtype) for key, a in arrays.items()} != shapes:
+    rows = {names.get(key, key): values for key, values in arrays.items()}
+    for name, (_, dtype) in shapes.items():
+        # Version 0.2 kept some dense problems in float64, although float32 is safe for them.
+        if dtype == np.float32 and name in rows and rows[name].dtype == np.float64:
+            rows[name] = rows[name].astype(dtype)
+    if {name: (values.shape[1:], values.dtype) for name, values in rows.items()} != shapes:
         progress.say(f"Passing over {entry.path}, whose chains have another kind of state.")
         return None
-    return entry.piece._replace(held={names[key]: rows for key, rows in arrays.items()})
+    return entry.piece._replace(held=rows)

@@ -85,6 +85,11 @@ class Bowl(Problem):
             and step_size <= 0.95 * limit
             and momentum <= 0.99
             # Dense matrices mix coordinates, so large ones round the small ones away.
-            and (self.hessian.ndim == 1 or curvatures.max() <= 100 * curvatures.min())
+            and (self.hessian.ndim == 1 or _rounding(self.hessian) <= 1e-5 * curvatures.min())
             and (self.hessian.ndim == 1 or variances.max() <= 1e4 * variances.min())
         )
+
+
+def _rounding(matrix: Floats) -> float:
+    """About the most that rounding a dense matrix to float32 can move an eigenvalue."""
+    return 2.0**-24 * float(np.linalg.norm(matrix, axis=1).max())

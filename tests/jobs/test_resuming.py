@@ -53,6 +53,19 @@ def test_a_checkpoint_resumes_on_other_tiles(job, work, same, tmp_path, monkeypa
     same(resumed, unbroken, 1e-5)
 
 
+def test_a_checkpoint_in_float64_resumes_where_float32_is_now_chosen(
+    job, work, same, tmp_path, monkeypatch
+):
+    unbroken, total = work.during(jobs.run, job(), tmp_path / "unbroken")
+    assert unbroken.settings["precision"] == "float32"
+    with monkeypatch.context() as patch:
+        patch.setattr(sgdsim.Quadratic, "_fits_float32", lambda *_: False)
+        before = work.stop(1500, jobs.run, job(), tmp_path / "broken")
+    resumed, after = work.during(jobs.run, job(), tmp_path / "broken")
+    assert before + after == total
+    same(resumed, unbroken, 1e-4)
+
+
 def test_an_optimizers_random_keys_survive(job, work, same, tmp_path):
     (tmp_path / "own.py").write_text("import optax\nnoisy = optax.noisy_sgd(0.1, key=0)")
     path = tmp_path / "job.toml"
