@@ -1,5 +1,6 @@
 """The rules by name, and the way from whatever a user calls a rule to a method."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -79,6 +80,17 @@ class Entrant(NamedTuple):
     schedule: Schedule | None = None
 
 
+@dataclasses.dataclass(frozen=True)
+class _OnSGD:
+    """The recipe of a built-in diagnostic, which needs no trial: its code cannot change."""
+
+    rule: Callable[..., optax.GradientTransformation]
+
+    def __call__(self, **numbers: Any) -> optax.GradientTransformation:
+        offered = numbers | {"inner": optax.sgd(numbers["step_size"], numbers["momentum"])}
+        return self.rule(**{name: offered[name] for name in asked_of(self.rule)})
+
+
 def named(
     rules: Rule | Iterable[str] | Mapping[str, Rule] | None, known: Mapping[str, Any] = RULES
 ) -> dict[str, Any]:
@@ -143,6 +155,9 @@ def _entrant(rule: Any, setting: Setting) -> Entrant | None:
     if isinstance(made, Schedule):
         method = methods.sgd(made.learning_rate, setting.momentum)
         return Entrant(method, knows or "steps" in made.numbers, made)
+    if hasattr(made, "update") and any(rule is each for each in RULES.values()):
+        given = {"step_size": setting.step_size, "momentum": momentum}
+        return Entrant(Optax(_OnSGD(rule), given), knows)
     if not hasattr(made, "update"):
         optimizers.method_of(made, setting.problem, "a rule")  # refuses all that is no step size
     # As data, the numbers let other problems share the kernel. Not every function can take that.

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from sgdsim import checks, pytree
+from sgdsim import checks
 from sgdsim.diagnostics import Status
 from sgdsim.diagnostics.arithmetic import select
 from sgdsim.engine.methods import Method, Optax
@@ -61,11 +61,8 @@ class Threaded(Method):
         self, problem: Problem, thread: Thread, sample: Tree, scale: Array
     ) -> tuple[Thread, Tree]:
         """The thread after one step, and the gradient that it took."""
-        theta, inner = thread
-        gradient = problem.gradient(theta, sample)
-        update, after = self.inner.update(gradient, inner, theta, problem.loss(theta, sample))
-        moved = problem.project(optax.apply_updates(theta, pytree.scale(scale, update)))
-        return Thread(moved, pytree.cast_like(after, inner)), gradient
+        theta, inner, gradient = self.inner.step(problem, *thread, sample, stretch=scale)
+        return Thread(theta, inner), gradient
 
     def _judged(self, state: State, statistic: Array, cut: Array) -> Status:
         old = state.status._replace(statistic=statistic)

@@ -28,7 +28,7 @@ class Method(Frozen):
         return problem.sample(draw)
 
     def step(
-        self, problem: Problem, theta: Tree, state: Tree, sample: Tree, stretch: float = 1.0
+        self, problem: Problem, theta: Tree, state: Tree, sample: Tree, stretch: Any = 1.0
     ) -> tuple[Tree, Tree, Tree]:
         """The next iterate, the next state, and the stochastic gradient at ``theta``.
 
@@ -53,13 +53,12 @@ class Optax(Method):
         return self._widened(state, theta, draw.dtype)
 
     def step(
-        self, problem: Problem, theta: Tree, state: Tree, sample: Tree, stretch: float = 1.0
+        self, problem: Problem, theta: Tree, state: Tree, sample: Tree, stretch: Any = 1.0
     ) -> tuple[Tree, Tree, Tree]:
         gradient = problem.gradient(theta, sample)
         # The loss is computed only if the optimizer reads it.
         update, after = self.update(gradient, state, theta, problem.loss(theta, sample))
-        update = update if stretch == 1 else pytree.scale(stretch, update)
-        moved = problem.project(optax.apply_updates(theta, update))
+        moved = problem.project(optax.apply_updates(theta, pytree.scale(stretch, update)))
         return moved, pytree.cast_like(after, state), gradient
 
     def step_size(self, problem: Problem, theta: Tree, state: Tree) -> Array:

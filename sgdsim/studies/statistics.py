@@ -28,7 +28,9 @@ class PflugMean(Statistic):
         return pytree.zeros_like(view.theta)
 
     def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
-        return step.gradient, pytree.inner(memory, step.gradient)
+        product = pytree.inner(memory, step.gradient)
+        # Made to wait for the product, the new gradient can overwrite the old one without copies.
+        return jax.tree.map(lambda part: part + 0 * product, step.gradient), product
 
 
 class ConditionalPflugMean(Statistic):
