@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-from sgdsim import pytree
+from sgdsim import checks, pytree
 from sgdsim.errors import InputError
 
 T = TypeVar("T")
@@ -131,3 +131,25 @@ def _constants(program: Any) -> Iterator[Any]:
 def _nested(equation: Any) -> list[Any]:
     values = (v if isinstance(v, tuple) else (v,) for v in equation.params.values())
     return [value for group in values for value in group if hasattr(value, "eqns")]
+
+
+def number(name: str, value: Any, **bounds: float) -> Any:
+    """`checks.number`, but a traced value passes, since it cannot be inspected."""
+    return _unless_traced(checks.number, name, value, bounds)
+
+
+def count(name: str, value: Any, **bounds: int) -> Any:
+    """`checks.count`, but a traced value passes."""
+    return _unless_traced(checks.count, name, value, bounds)
+
+
+def namespace(*values: Any) -> Any:
+    """NumPy, which has float64 whatever JAX's settings, unless some value is traced."""
+    return jax.numpy if any(isinstance(value, jax.core.Tracer) for value in values) else np
+
+
+def _unless_traced(check: Callable[..., float], name: str, value: Any, bounds: Any) -> Any:
+    if isinstance(value, jax.core.Tracer):
+        return value
+    # NumPy does not know bfloat16, to which inject_hyperparams may have cast the value.
+    return check(name, value.tolist() if isinstance(value, jax.Array) else value, **bounds)

@@ -9,16 +9,18 @@ import numpy as np
 from jax import Array
 
 from sgdsim import pytree
+from sgdsim.pytree import Tree
 
-PyTree = Any
+Setting = float | Array
+"""A number that a rule is given, which may be traced."""
 
 
-def inner_product(left: PyTree, right: PyTree) -> Array:
+def inner_product(left: Tree, right: Tree) -> Array:
     """The real inner product of two pytrees of one structure."""
     return jnp.real(pytree.inner(jax.tree.map(jnp.conj, left), right))
 
 
-def squared_distance(left: PyTree, right: PyTree) -> Array:
+def squared_distance(left: Tree, right: Tree) -> Array:
     """The squared Euclidean distance between two pytrees of one structure."""
     difference = pytree.subtract(left, right)
     return inner_product(difference, difference)
@@ -30,7 +32,7 @@ def accumulate(total: Array, term: Array) -> Array:
     return jnp.where(jnp.isfinite(result), result, total)
 
 
-def precision(tree: PyTree) -> np.dtype:
+def precision(tree: Tree) -> np.dtype:
     """The type of the statistics: float64 if a leaf has that precision, and float32 otherwise."""
     wide = any(
         jnp.result_type(leaf) in (np.float64, np.complex128) for leaf in jax.tree.leaves(tree)
@@ -38,7 +40,7 @@ def precision(tree: PyTree) -> np.dtype:
     return np.dtype(np.float64 if wide else np.float32)
 
 
-def zero(tree: PyTree) -> Array:
+def zero(tree: Tree) -> Array:
     """A zero of the type of this tree's statistics."""
     return jnp.zeros((), precision(tree))
 
@@ -48,14 +50,21 @@ def widen(leaf: Array, real: np.dtype) -> Array:
     return jnp.astype(leaf, np.result_type(real, np.complex64) if jnp.iscomplexobj(leaf) else real)
 
 
-def select(condition: Array, chosen: PyTree, other: PyTree) -> PyTree:
+def like(value: Setting, reference: Array) -> Array:
+    """The setting in the type of the array that it meets, since a traced one brings its own."""
+    if isinstance(value, int) and jnp.issubdtype(reference.dtype, jnp.integer):
+        value = min(value, jnp.iinfo(reference.dtype).max)  # Out of a counter's reach means never.
+    return jnp.asarray(value, reference.dtype)
+
+
+def select(condition: Array, chosen: Tree, other: Tree) -> Tree:
     """``chosen`` where the condition holds and ``other`` elsewhere, in the types of ``other``."""
     return jax.tree.map(
         lambda a, b: b if a is b else jnp.where(condition, jnp.astype(a, b.dtype), b), chosen, other
     )
 
 
-def branch(condition: Array, then: Callable, otherwise: Callable, *operands: Any) -> PyTree:
+def branch(condition: Array, then: Callable, otherwise: Callable, *operands: Any) -> Tree:
     """``lax.cond``, which a loop without ``jit`` would compile anew at every step."""
     if isinstance(condition, jax.core.Tracer):
         return jax.lax.cond(condition, then, otherwise, *operands)

@@ -34,10 +34,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from sgdsim.diagnostics import settings
-from sgdsim.diagnostics.arithmetic import PyTree, branch, precision, select, widen
+from sgdsim import tracing
+from sgdsim.diagnostics.arithmetic import Setting, branch, like, precision, select, widen
 from sgdsim.diagnostics.state import DiagnosticState, Status
 from sgdsim.errors import InputError
+from sgdsim.pytree import Tree
 
 _ACCUMULATING = (
     "inner accumulates gradients, so most of its steps stand still and would pass for convergence. "
@@ -50,10 +51,10 @@ Action = Callable[[Array, Array, Array], Array]
 class Step(NamedTuple):
     """Step n as a rule sees it. The trees cover the model or one layer, in float32 or wider."""
 
-    gradient: PyTree  # Taken at `before`.
-    proposal: PyTree  # The inner optimizer's update, not yet scaled.
-    before: PyTree  # theta_(n-1)
-    after: PyTree  # theta_n
+    gradient: Tree  # Taken at `before`.
+    proposal: Tree  # The inner optimizer's update, not yet scaled.
+    before: Tree  # theta_(n-1)
+    after: Tree  # theta_n
     scale: Array  # The scale that this step used.
     clock: Array  # n, counting from 1.
     age: Array  # Steps since the last cut, this one included.
@@ -72,18 +73,18 @@ class Rule:
         schedule: ``n ->`` the first step after n with a test. By default, every step has one.
     """
 
-    start: Callable[[PyTree], PyTree]
-    observe: Callable[[Any, Step], PyTree] = lambda memory, step: memory
-    test: Callable[[Any, Step], tuple[Array, Array, PyTree]]
+    start: Callable[[Tree], Tree]
+    observe: Callable[[Any, Step], Tree] = lambda memory, step: memory
+    test: Callable[[Any, Step], tuple[Array, Array, Tree]]
     action: Action
-    restart: Callable[[Any, Step], PyTree] | None = None
+    restart: Callable[[Any, Step], Tree] | None = None
     schedule: Callable[[Array], Array] | None = None
 
 
-def cut_by(factor: settings.Setting) -> Action:
+def cut_by(factor: Setting) -> Action:
     """The usual action: each cut multiplies the scale by ``factor``."""
-    factor = settings.number("factor", factor, above=0, at_most=1)
-    return lambda scale, _, cut: jnp.where(cut, scale * settings.like(factor, scale), scale)
+    factor = tracing.number("factor", factor, above=0, at_most=1)
+    return lambda scale, _, cut: jnp.where(cut, scale * like(factor, scale), scale)
 
 
 def wrap(
@@ -103,19 +104,19 @@ def wrap(
         raise InputError(f"inner must be an optimizer such as optax.sgd(0.1), got {inner!r}.")
     inner = optax.with_extra_args_support(inner)
 
-    def split(tree: PyTree) -> list[PyTree]:
+    def split(tree: Tree) -> list[Tree]:
         return jax.tree.leaves(tree) if per_layer else [tree]
 
-    def join(layers: list[PyTree], params: PyTree) -> PyTree:
+    def join(layers: list[Tree], params: Tree) -> Tree:
         return jax.tree.unflatten(jax.tree.structure(params), layers) if per_layer else layers[0]
 
-    def pack(layers: list[Status], params: PyTree) -> Status:
+    def pack(layers: list[Status], params: Tree) -> Status:
         return Status(*(join(list(field), params) for field in zip(*layers, strict=True)))
 
     def next_test_after(clock: Array) -> Array | None:
         return None if rule.schedule is None else jnp.ceil(rule.schedule(clock)).astype(clock.dtype)
 
-    def init(params: PyTree) -> optax.OptState:
+    def init(params: Tree) -> optax.OptState:
         inner_state = inner.init(params)
         if _holds(inner_state, optax.MultiStepsState):
             raise InputError(_ACCUMULATING)
@@ -137,8 +138,8 @@ def wrap(
         return state._replace(inner_state=inner_state)
 
     def update(
-        updates: PyTree, state: DiagnosticState, params: PyTree = None, **extra_args: Any
-    ) -> tuple[PyTree, DiagnosticState]:
+        updates: Tree, state: DiagnosticState, params: Tree = None, **extra_args: Any
+    ) -> tuple[Tree, DiagnosticState]:
         if params is None:
             raise InputError(
                 "A diagnostic needs params, got None. Call update(gradients, state, params)."
@@ -189,12 +190,12 @@ def _test(rule: Rule, watch: bool, old: Status, memory: Any, step: Step) -> tupl
     return new, select(cut, fresh, memory)
 
 
-def _holds(tree: PyTree, kind: type) -> bool:
+def _holds(tree: Tree, kind: type) -> bool:
     nodes = jax.tree.leaves(tree, lambda node: isinstance(node, kind))
     return any(isinstance(node, kind) for node in nodes)
 
 
-def _scaled(proposal: PyTree, layer: Status) -> PyTree:
+def _scaled(proposal: Tree, layer: Status) -> Tree:
     def multiply(leaf: Array) -> Array:
         wide = widen(leaf, layer.scale.dtype)
         return jnp.astype(wide * layer.scale.astype(wide.dtype), jnp.result_type(leaf))

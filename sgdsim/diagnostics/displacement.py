@@ -6,16 +6,16 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from sgdsim.diagnostics import settings
-from sgdsim.diagnostics.arithmetic import PyTree, squared_distance, zero
+from sgdsim import tracing
+from sgdsim.diagnostics.arithmetic import Setting, like, squared_distance, zero
 from sgdsim.diagnostics.core import Rule, Step, cut_by, wrap
-from sgdsim.diagnostics.settings import Setting, like
+from sgdsim.pytree import Tree
 
 
 class Mark(NamedTuple):
     """The stage's first iterate, and a squared distance from it with the age at which it held."""
 
-    origin: PyTree
+    origin: Tree
     distance: Array
     age: Array
 
@@ -63,7 +63,7 @@ def distance(
     usual_factor, usual_threshold = (0.5, 0.6) if patience is None else (0.1, 0.01)
     factor = usual_factor if factor is None else factor
     threshold = usual_threshold if threshold is None else threshold
-    threshold = settings.number("threshold", threshold, at_least=0)
+    threshold = tracing.number("threshold", threshold, at_least=0)
     if patience is None:
         rule = _slope_rule(factor, threshold, spacing, first_exponent)
     else:
@@ -71,13 +71,13 @@ def distance(
     return wrap(inner, rule, per_layer=per_layer, watch=watch)
 
 
-def _start(params: PyTree) -> Mark:
+def _start(params: Tree) -> Mark:
     return Mark(params, zero(params), jnp.zeros((), jnp.int32))
 
 
 def _slope_rule(factor: Setting, threshold: Setting, spacing: Setting, first: Setting) -> Rule:
-    spacing = settings.number("spacing", spacing, above=1)
-    first = settings.count("first_exponent", first, at_least=0)
+    spacing = tracing.number("spacing", spacing, above=1)
+    first = tracing.count("first_exponent", first, at_least=0)
 
     def schedule(clock: Array) -> Array:
         now = jnp.maximum(clock, 1).astype(float)
@@ -98,7 +98,7 @@ def _slope_rule(factor: Setting, threshold: Setting, spacing: Setting, first: Se
 
 
 def _patience_rule(factor: Setting, threshold: Setting, patience: Setting) -> Rule:
-    patience = settings.count("patience", patience)
+    patience = tracing.count("patience", patience)
 
     def test(mark: Mark, step: Step) -> tuple[Array, Array, Mark]:
         now = squared_distance(step.after, mark.origin)

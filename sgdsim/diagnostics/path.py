@@ -9,17 +9,18 @@ import numpy as np
 import optax
 from jax import Array
 
-from sgdsim.diagnostics import settings
+from sgdsim import tracing
 from sgdsim.diagnostics.arithmetic import (
-    PyTree,
+    Setting,
     accumulate,
     inner_product,
+    like,
     select,
     squared_distance,
     zero,
 )
 from sgdsim.diagnostics.core import Action, Rule, Step, wrap
-from sgdsim.diagnostics.settings import Setting, like
+from sgdsim.pytree import Tree
 
 # Blocks for each doubling of the clock, and the weight that a block keeps from one to the next.
 _BLOCKS, _DECAY = 12, 7 / 8
@@ -32,15 +33,15 @@ _LAG = 4
 class Walk(NamedTuple):
     """The iterate at the latest test, and the fading sums p and q of the blocks' directions."""
 
-    anchor: PyTree
-    total: PyTree
-    squares: PyTree
+    anchor: Tree
+    total: Tree
+    squares: Tree
 
 
 class Path(NamedTuple):
     """The iterates at the latest tests, newest first, and the squared steps summed after each."""
 
-    iterates: tuple[PyTree, ...]
+    iterates: tuple[Tree, ...]
     lengths: tuple[Array, ...]
 
 
@@ -96,10 +97,10 @@ def path_ratio(
     evolution path is p, and claims no novelty.
     """
     usual_target, usual_gain = (1.0, 0.3) if stepwise else (1.5, 0.1)
-    goal = settings.number("target", usual_target if target is None else target, above=0)
-    rate = settings.number("gain", usual_gain if gain is None else gain, above=0)
-    min_factor = settings.number("min_factor", min_factor, above=0, at_most=1)
-    max_factor = settings.number("max_factor", max_factor, at_least=1)
+    goal = tracing.number("target", usual_target if target is None else target, above=0)
+    rate = tracing.number("gain", usual_gain if gain is None else gain, above=0)
+    min_factor = tracing.number("min_factor", min_factor, above=0, at_most=1)
+    max_factor = tracing.number("max_factor", max_factor, at_least=1)
 
     def action(scale: Array, ratio: Array, cut: Array) -> Array:
         aim, power, low, high = (like(x, scale) for x in (goal, rate, min_factor, max_factor))
@@ -111,7 +112,7 @@ def path_ratio(
 
 
 def _by_blocks(target: Setting, action: Action) -> Rule:
-    def start(params: PyTree) -> Walk:
+    def start(params: Tree) -> Walk:
         anchor = _real(params)
         empty = jax.tree.map(jnp.zeros_like, anchor)
         return Walk(anchor, empty, empty)
@@ -137,7 +138,7 @@ def _by_blocks(target: Setting, action: Action) -> Rule:
 
 
 def _by_steps(target: Setting, action: Action) -> Rule:
-    def start(params: PyTree) -> Path:
+    def start(params: Tree) -> Path:
         return Path((params,) * _LAG, (zero(params),) * _LAG)
 
     def observe(path: Path, step: Step) -> Path:
@@ -155,11 +156,11 @@ def _by_steps(target: Setting, action: Action) -> Rule:
     )
 
 
-def _kept(memory: PyTree, step: Step) -> PyTree:
+def _kept(memory: Tree, step: Step) -> Tree:
     return memory
 
 
-def _real(tree: PyTree) -> PyTree:
+def _real(tree: Tree) -> Tree:
     """The tree with each complex number as two real coordinates."""
     return jax.tree.map(lambda x: (x.real, x.imag) if jnp.iscomplexobj(x) else x, tree)
 

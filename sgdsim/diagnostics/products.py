@@ -5,16 +5,16 @@ from typing import NamedTuple
 import optax
 from jax import Array
 
-from sgdsim.diagnostics import settings
-from sgdsim.diagnostics.arithmetic import PyTree, accumulate, inner_product, zero
+from sgdsim import tracing
+from sgdsim.diagnostics.arithmetic import Setting, accumulate, inner_product, like, zero
 from sgdsim.diagnostics.core import Rule, Step, cut_by, wrap
-from sgdsim.diagnostics.settings import Setting, like
+from sgdsim.pytree import Tree
 
 
 class Products(NamedTuple):
     """The previous gradient, and the sum of this stage's products."""
 
-    gradient: PyTree
+    gradient: Tree
     total: Array
 
 
@@ -51,9 +51,9 @@ def pflug(
     Reference: Pesme, Dieuleveut and Flammarion (2020), On Convergence-Diagnostic based Step Sizes
     for SGD, Algorithm 1.
     """
-    burn_in = settings.count("burn_in", burn_in, at_least=0)
+    burn_in = tracing.count("burn_in", burn_in, at_least=0)
 
-    def start(params: PyTree) -> Products:
+    def start(params: Tree) -> Products:
         return Products(optax.tree.zeros_like(params), zero(params))
 
     def observe(memory: Products, step: Step) -> Products:

@@ -6,8 +6,8 @@ import jax
 import optax
 from jax import Array
 
-from sgdsim.diagnostics.arithmetic import PyTree
 from sgdsim.errors import InputError
+from sgdsim.pytree import Tree
 
 
 class Status(NamedTuple):
@@ -41,7 +41,7 @@ class DiagnosticState(NamedTuple):
     clock: Array
     next_test: Array | None
     status: Status
-    memories: tuple[PyTree, ...]
+    memories: tuple[Tree, ...]
     inner_state: optax.OptState
 
 

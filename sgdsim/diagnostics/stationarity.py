@@ -11,10 +11,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from sgdsim.diagnostics import settings
-from sgdsim.diagnostics.arithmetic import inner_product
+from sgdsim import tracing
+from sgdsim.diagnostics.arithmetic import Setting, inner_product, like
 from sgdsim.diagnostics.core import Step, wrap
-from sgdsim.diagnostics.settings import Setting, like
 from sgdsim.diagnostics.window import Mean, windowed_rule
 from sgdsim.errors import InputError
 
@@ -52,7 +51,7 @@ def yaida(
 
     Reference: Yaida (2018).
     """
-    tolerance = settings.number("tolerance", tolerance, at_least=0)
+    tolerance = tracing.number("tolerance", tolerance, at_least=0)
 
     def verdict(step: Step, gap: Mean, right: Mean) -> tuple[Array, Array]:
         relative = gap.value / right.value
@@ -93,8 +92,8 @@ def sasa(
 
     Reference: Lang, Zhang and Xiao (2019).
     """
-    tolerance = settings.number("tolerance", tolerance, at_least=0)
-    level = settings.number("level", level, above=0, below=1)
+    tolerance = tracing.number("tolerance", tolerance, at_least=0)
+    level = tracing.number("level", level, above=0, below=1)
 
     def verdict(step: Step, gap: Mean, right: Mean) -> tuple[Array, Array]:
         # The interval fits when its nearer bound is rejected; this needs no quantile of t.
@@ -135,8 +134,8 @@ def sasa_plus(
 
     Reference: Zhang et al. (2020).
     """
-    level = settings.number("level", level, above=0, below=1)
-    min_samples = settings.count("min_samples", min_samples)
+    level = tracing.number("level", level, above=0, below=1)
+    min_samples = tracing.count("min_samples", min_samples)
     parts = 8
 
     def fall(step: Step) -> Array:
@@ -169,8 +168,8 @@ def _told(
 
 def _relation(step_size: Setting, momentum: Setting | None) -> tuple[Callable[[Step], Array], ...]:
     """The gap between the two sides of the fluctuation-dissipation relation, and its right side."""
-    step_size = settings.number("step_size", step_size, above=0)
-    momentum = settings.number(
+    step_size = tracing.number("step_size", step_size, above=0)
+    momentum = tracing.number(
         "momentum", 0.0 if momentum is None else momentum, at_least=0, below=1
     )
 

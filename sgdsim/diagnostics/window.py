@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from sgdsim.diagnostics import settings
-from sgdsim.diagnostics.arithmetic import PyTree, accumulate, branch, zero
+from sgdsim import tracing
+from sgdsim.diagnostics.arithmetic import Setting, accumulate, branch, like, zero
 from sgdsim.diagnostics.core import Rule, Step, cut_by
-from sgdsim.diagnostics.settings import Setting, like
+from sgdsim.pytree import Tree
 
 _SLOTS = 32
 _LONGEST_TICK = 25
@@ -71,7 +71,7 @@ def windowed_rule(
 
     ``verdict(step, *means)`` gives the statistic and whether to cut, from one ``Mean`` a term.
     """
-    test_every = settings.count("test_every", test_every)
+    test_every = tracing.count("test_every", test_every)
 
     def tick(clock: Array) -> Array:
         # Cuts fall on ticks, so every stage's batches end on ticks of the one global clock.
@@ -81,7 +81,7 @@ def windowed_rule(
     def schedule(clock: Array) -> Array:
         return (clock // tick(clock) + 1) * tick(clock)
 
-    def start(params: PyTree) -> list[Series]:
+    def start(params: Tree) -> list[Series]:
         empty = zero(params)
         return [Series(empty, empty, jnp.zeros(_SLOTS, empty.dtype)) for _ in terms]
 

@@ -17,12 +17,11 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from sgdsim import checks
+from sgdsim import checks, tracing
 from sgdsim.errors import InputError
 from sgdsim.pytree import Frozen, static
 from sgdsim.schedules import rules
 from sgdsim.theory import oracle
-from sgdsim.theory.oracle import number_or_tracer as _number
 
 MAX_STAGES = 40_000  # its square must fit an int32
 
@@ -59,7 +58,7 @@ def constant(step_size: float) -> Schedule:
     0.5
     """
     return Schedule(
-        "constant", rules.constant, {"step_size": _number("step_size", step_size, above=0)}
+        "constant", rules.constant, {"step_size": tracing.number("step_size", step_size, above=0)}
     )
 
 
@@ -70,8 +69,8 @@ def inverse_time(strong_convexity: float, cap: float | None = None) -> Schedule:
     [1.  1.  0.5]
     """
     numbers = {
-        "strong_convexity": _number("strong_convexity", strong_convexity, above=0),
-        "cap": None if cap is None else _number("cap", cap, above=0),
+        "strong_convexity": tracing.number("strong_convexity", strong_convexity, above=0),
+        "cap": None if cap is None else tracing.number("cap", cap, above=0),
     }
     return Schedule("inverse_time", rules.inverse_time, numbers)
 
@@ -83,9 +82,9 @@ def polynomial(scale: float, offset: float = 0.0, power: float = 0.5) -> Schedul
     [0.5  0.25]
     """
     numbers = {
-        "scale": _number("scale", scale, above=0),
-        "offset": _number("offset", offset, above=-1),
-        "power": _number("power", power, at_least=0),
+        "scale": tracing.number("scale", scale, above=0),
+        "offset": tracing.number("offset", offset, above=-1),
+        "power": tracing.number("power", power, at_least=0),
     }
     return Schedule("polynomial", rules.polynomial, numbers)
 
@@ -98,7 +97,7 @@ def exponential(initial: float, steps: int, factor: float | None = None) -> Sche
     """
     numbers = _horizon(initial, steps)
     factor = 1 / numbers["steps"] if factor is None else factor
-    numbers["factor"] = _number("factor", factor, above=0, at_most=1)
+    numbers["factor"] = tracing.number("factor", factor, above=0, at_most=1)
     return Schedule("exponential", rules.exponential, numbers)
 
 
@@ -112,13 +111,13 @@ def step_decay(
     """
     numbers = _horizon(initial, steps)
     if stages is not None:
-        stages = _count("stages", stages, at_most=MAX_STAGES)
+        stages = tracing.count("stages", stages, at_most=MAX_STAGES)
     elif isinstance(numbers["steps"], int):
         stages = max(numbers["steps"].bit_length() - 1, 1)
     else:
         whole = rules.whole(steps)
         stages = jnp.maximum(jnp.iinfo(whole.dtype).bits - 1 - jax.lax.clz(whole), 1)  # type: ignore[assignment]
-    numbers |= {"stages": stages, "factor": _number("factor", factor, above=0, at_most=1)}
+    numbers |= {"stages": stages, "factor": tracing.number("factor", factor, above=0, at_most=1)}
     return Schedule("step_decay", rules.step_decay, numbers)
 
 
@@ -151,10 +150,10 @@ def warmup_stable_decay(
     [2. 4. 4. 4. 4. 3. 2. 1.]
     """
     numbers = {
-        "peak": _number("peak", peak, above=0),
-        "steps": _count("steps", steps),
-        "warmup": _number("warmup", warmup, at_least=0, at_most=1),
-        "decay": _number("decay", decay, at_least=0, at_most=1),
+        "peak": tracing.number("peak", peak, above=0),
+        "steps": _steps(steps),
+        "warmup": tracing.number("warmup", warmup, at_least=0, at_most=1),
+        "decay": tracing.number("decay", decay, at_least=0, at_most=1),
     }
     return Schedule("warmup_stable_decay", rules.warmup_stable_decay, numbers)
 
@@ -200,20 +199,19 @@ def _of_phases(name: str, phases: oracle.Phases) -> Schedule:
 
 def _phases(factor: Any) -> int:
     """Enough phases to outlast any run, in few sizes so that kernels are shared."""
-    factor = _number("factor", factor, above=0, at_most=0.999)
+    factor = tracing.number("factor", factor, above=0, at_most=0.999)
     if not isinstance(factor, float):
         return 4096
     return 1 << max(math.ceil(62 / -math.log2(factor)), 32).bit_length()
 
 
 def _horizon(initial: Any, steps: Any) -> dict[str, Any]:
-    return {"initial": _number("initial", initial, above=0), "steps": _count("steps", steps)}
+    return {"initial": tracing.number("initial", initial, above=0), "steps": _steps(steps)}
 
 
 def _final(final: Any) -> dict[str, Any]:
-    return {"final": _number("final", final, at_least=0)}
+    return {"final": tracing.number("final", final, at_least=0)}
 
 
-def _count(name: str, value: Any, at_most: int = 2**62) -> Any:
-    traced = isinstance(value, jax.core.Tracer)
-    return value if traced else checks.count(name, value, at_most=at_most)
+def _steps(steps: Any) -> Any:
+    return tracing.count("steps", steps, at_most=2**62)

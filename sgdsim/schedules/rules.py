@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from sgdsim import tracing
 from sgdsim.errors import LimitError
-from sgdsim.theory import oracle
 
 
 def constant(count: Array, step_size: Any) -> Array:
@@ -63,7 +63,7 @@ def tabulated(count: Array, step_sizes: Any) -> Array:
 def piecewise(count: Array, step_sizes: Any, ends: Any) -> Array:
     # The largest whole number that both a float32 and the count's type hold.
     largest = 2.0 ** (jnp.iinfo(count.dtype).bits - 1) * (1 - 2.0**-24)
-    ends = oracle.namespace(ends).minimum(ends, largest).astype(count.dtype)
+    ends = tracing.namespace(ends).minimum(ends, largest).astype(count.dtype)
     return tabulated(jnp.searchsorted(ends, count, "right", method="scan_unrolled"), step_sizes)
 
 

@@ -7,12 +7,10 @@ fallen to p times its variance term. r is ``factor``, and p is ``balance``.
 import math
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sgdsim import checks
+from sgdsim import checks, tracing
 from sgdsim.checks import Floats
 from sgdsim.errors import InputError
 from sgdsim.theory import linear, rates
@@ -32,16 +30,6 @@ class Phases(NamedTuple):
     def ends(self) -> Any:
         """The step at which each phase ends."""
         return self.lengths.cumsum()
-
-
-def number_or_tracer(name: str, value: Any, **bounds: float) -> Any:
-    """`checks.number`, but a traced value passes, since it cannot be inspected."""
-    return value if isinstance(value, jax.core.Tracer) else checks.number(name, value, **bounds)
-
-
-def namespace(*values: Any) -> Any:
-    """NumPy, which has float64 whatever JAX's settings, unless some value is traced."""
-    return jnp if any(isinstance(value, jax.core.Tracer) for value in values) else np
 
 
 def oracle_phases(
@@ -65,12 +53,12 @@ def oracle_phases(
     >>> oracle_phases(0.25, 3, strong_convexity=1, smoothness=1, noise_variance=1, distance=9).ends
     array([ 8., 15., 27.])
     """
-    mu = number_or_tracer("strong_convexity", strong_convexity, above=0)
-    smoothness = number_or_tracer("smoothness", smoothness, above=0)
-    variance = number_or_tracer("noise_variance", noise_variance, above=0)
-    distance = number_or_tracer("distance", distance, at_least=0)
-    balance = number_or_tracer("balance", balance, above=0)
-    xp = namespace(initial, factor, mu, smoothness, variance, distance, balance)
+    mu = tracing.number("strong_convexity", strong_convexity, above=0)
+    smoothness = tracing.number("smoothness", smoothness, above=0)
+    variance = tracing.number("noise_variance", noise_variance, above=0)
+    distance = tracing.number("distance", distance, at_least=0)
+    balance = tracing.number("balance", balance, above=0)
+    xp = tracing.namespace(initial, factor, mu, smoothness, variance, distance, balance)
     sizes = _step_sizes(xp, initial, factor, phases)
     if xp is np:
         rates.check_needell(mu, smoothness, initial, "initial")
@@ -99,10 +87,10 @@ def uniformly_convex_phases(
     >>> uniformly_convex_phases(0.25, 3, exponent=2.5, noise_variance=1).lengths
     array([13., 28., 64.])
     """
-    rho = number_or_tracer("exponent", exponent, above=2)
-    variance = number_or_tracer("noise_variance", noise_variance, above=0)
-    balance = number_or_tracer("balance", balance, above=0)
-    xp = namespace(initial, factor, rho, variance, balance)
+    rho = tracing.number("exponent", exponent, above=2)
+    variance = tracing.number("noise_variance", noise_variance, above=0)
+    balance = tracing.number("balance", balance, above=0)
+    xp = tracing.namespace(initial, factor, rho, variance, balance)
     sizes = _step_sizes(xp, initial, factor, phases)
     lengths = (2 / (balance * sizes * variance)) ** (1 - 2 / rho) / ((rho - 2) * sizes)
     # A length that is whole up to rounding must not gain a step on some machines only.
@@ -160,8 +148,8 @@ def piecewise_distance(
 
 
 def _step_sizes(xp: Any, initial: Any, factor: Any, phases: int) -> Any:
-    initial = number_or_tracer("initial", initial, above=0)
-    factor = number_or_tracer("factor", factor, above=0, below=1)
+    initial = tracing.number("initial", initial, above=0)
+    factor = tracing.number("factor", factor, above=0, below=1)
     numbers = xp.arange(checks.count("phases", phases, at_most=MAX_PHASES))
     # No run reaches the floor, which keeps the late phases' lengths finite.
     return initial * xp.maximum(factor ** numbers.astype(float), 1e-24)
