@@ -126,3 +126,10 @@ def _cpu_options(library: str) -> dict[str, Any]:
 def _power_of_two(value: float, smallest: int, largest: int) -> int:
     """The largest power of two up to ``value``, kept within the given range."""
     return min(max(1 << max(int(value).bit_length() - 1, 0), smallest), largest)
+
+
+@functools.cache
+def jit(function: Any, static_argnums: int | tuple[int, ...] = ()) -> Any:
+    """`jax.jit` with the compiler options of sgdsim's kernels."""
+    options = compiler_options(default_device().platform)
+    return jax.jit(function, static_argnums=static_argnums, compiler_options=options or None)

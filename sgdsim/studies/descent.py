@@ -9,8 +9,8 @@ from jax import Array
 
 from sgdsim import checks, theory
 from sgdsim.checks import Floats
+from sgdsim.engine import plan
 from sgdsim.studies import averages
-from sgdsim.studies.step_sizes import compiled
 from sgdsim.theory import Recursion, curves
 
 MAX_STEPS = 2**22
@@ -73,7 +73,7 @@ def descend(
     def objective(x: Floats) -> tuple[float, Floats]:
         nonlocal best, lowest
         sizes, pull_back = chart(x)
-        found = compiled(_with_gradient)(np.pad(sizes, (0, padding)), recursion, weights)
+        found = plan.jit(_with_gradient)(np.pad(sizes, (0, padding)), recursion, weights)
         risk, slopes = float(found[0]), np.asarray(found[1])[: horizon.steps]
         if risk < lowest:
             best, lowest = x.copy(), risk

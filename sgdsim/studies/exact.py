@@ -24,7 +24,6 @@ from sgdsim.results.exact import ExactRisk, known
 from sgdsim.studies import common, optimizers, recording, step_sizes
 from sgdsim.studies.optimizers import Optimizer
 from sgdsim.studies.recording import Recording
-from sgdsim.studies.step_sizes import compiled
 from sgdsim.theory import Recursion, curves, powers
 
 MAX_WORK = 10**12
@@ -87,7 +86,7 @@ def exact_risk(
 
 
 def exact_curves(
-    problem: Problem, method: Method, points: Floats, watched: Recording, jit: Any = compiled
+    problem: Problem, method: Method, points: Floats, watched: Recording, jit: Any = plan.jit
 ) -> dict[str, Floats]:
     """The exact values of a simulation's risk curves, by name; empty where none are known.
 
@@ -116,7 +115,7 @@ def in_background(
         def call(*arguments: Any) -> Any:
             if left.is_set():
                 raise CancelledError
-            return compiled(function, **options)(*arguments)
+            return plan.jit(function, **options)(*arguments)
 
         return call
 
@@ -176,7 +175,7 @@ def check_work(steps: int, values: int) -> None:
 
 
 def _curves(
-    recursion: Recursion, method: Any, watched: Recording, jit: Any = compiled
+    recursion: Recursion, method: Any, watched: Recording, jit: Any = plan.jit
 ) -> dict[str, Floats]:
     averages = [name for name in watched.averages if name in curves.AVERAGES]
     records, dim = watched.records, len(recursion.start)

@@ -1,8 +1,7 @@
 """The step sizes that plain SGD takes, a block at a time, however its schedule was built."""
 
-import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -20,17 +19,10 @@ from sgdsim.studies import optimizers
 from sgdsim.theory import curves
 
 
-@functools.cache
-def compiled(function: Callable[..., Any], static_argnums: int | tuple[int, ...] = ()) -> Any:
-    """`jax.jit` with the settings of sgdsim's kernels."""
-    options = plan.compiler_options(plan.default_device().platform)
-    return jax.jit(function, static_argnums=static_argnums, compiler_options=options or None)
-
-
 def blocks(method: Optax) -> Iterator[Array]:
     """The step sizes of plain SGD, a block at a time."""
     if schedule := optimizers.schedule_of(method):
-        return (compiled(_evaluate)(schedule, done) for done in itertools.count(0, curves.BLOCK))
+        return (plan.jit(_evaluate)(schedule, done) for done in itertools.count(0, curves.BLOCK))
     return _scanned(method)
 
 
@@ -43,7 +35,7 @@ def _scanned(method: Optax) -> Iterator[Array]:
     # NumPy arrays have no weak types, which would compile the first block by itself.
     state = jax.tree.map(np.asarray, method.init(np.ones(1), Draw(None, jnp.float64)))
     while True:
-        state, sizes = compiled(_scan)(method, state)
+        state, sizes = plan.jit(_scan)(method, state)
         yield sizes
 
 
