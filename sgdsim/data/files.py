@@ -3,11 +3,10 @@
 import io
 import os
 import tokenize
-from pathlib import Path
 
 import numpy as np
 
-from sgdsim import checks
+from sgdsim import checks, folders
 from sgdsim.checks import Floats
 from sgdsim.data import cells, table
 from sgdsim.data.stored import reading
@@ -24,7 +23,7 @@ def read_matrix(path: str | os.PathLike[str]) -> Floats:
     a header and an index column are recognised, and so are decimal commas where the comma is not
     the separator. What could be read in two ways is refused, with its line. The limit is 32 MiB.
     """
-    source = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's fails on an unknown user)
+    source = folders.expanded(path)
     with reading(source), source.open("rb") as file:
         content = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
         if len(content) > MAX_BYTES:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sgdsim import folders
 from sgdsim.errors import InputError
 
 
@@ -46,7 +47,7 @@ def expanded(argument: str, source: Any, name: str) -> Path:
     """An argument that is a path or this name, as a path."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{argument} must be a path or {name!r}; got {type(source).__name__}.")
-    return Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's fails on an unknown user)
+    return folders.expanded(source)
 
 
 def is_name(source: Any, name: str) -> bool:
@@ -58,7 +59,7 @@ def fetch(download: Download) -> Path:
     """The file in the user's cache, or under SGDSIM_DATA, once its checksum is right."""
     import pooch
 
-    folder = Path(os.environ.get("SGDSIM_DATA") or pooch.os_cache("sgdsim")).expanduser()
+    folder = folders.expanded(os.environ.get("SGDSIM_DATA") or pooch.os_cache("sgdsim"))
     store = pooch.create(folder, "", registry={download.file: f"sha256:{download.sha256}"})
     store.urls[download.file] = download.address
     bar = _Bar(download.file)

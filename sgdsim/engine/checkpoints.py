@@ -58,7 +58,7 @@ class Checkpoints:
     def __init__(
         self, folder: str | os.PathLike[str], identity: Mapping[str, Any], seconds: float = SECONDS
     ) -> None:
-        self.folder = Path(folder).expanduser().absolute()
+        self.folder = folders.expanded(folder).absolute()
         self._identity = json.loads(json.dumps(dict(identity)))
         self._clock = Clock(seconds)
         self._sound: Path | None = None

@@ -81,7 +81,7 @@ def to_dataset(contents: Contents) -> "xarray.Dataset":
 
 def writable(path: str | os.PathLike[str]) -> Path:
     """``path``, once its folder exists and can be written to."""
-    target = _located(path)
+    target = folders.expanded(path)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -105,7 +105,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
     """The contents of a saved result, or of the one in a job's folder."""
     import xarray
 
-    source = _located(path)
+    source = folders.expanded(path)
     if (source / JOB_RESULT).is_file():
         source /= JOB_RESULT
     if not source.is_file():
@@ -127,10 +127,6 @@ def versions() -> dict[str, str]:
     """The versions on which a result's last digits depend."""
     packages = "sgdsim", "jax", "jaxlib", "optax", "numpy"
     return {name: importlib.import_module(name).__version__ for name in packages}
-
-
-def _located(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111, as Path's own raises for an unknown user
 
 
 def _contents(dataset: "xarray.Dataset") -> Contents:

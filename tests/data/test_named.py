@@ -37,3 +37,10 @@ def test_offline_it_says_what_to_put_where(server, tmp_path):
     assert str(target) in str(refusal.value)
     target.write_bytes(CONTENT)
     assert len(load_data("covertype").labels) == 3
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_folders_name(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SGDSIM_DATA", "~no such user")
+    load_data("covertype")
+    assert (tmp_path / "~no such user" / "covtype.data.gz").read_bytes() == CONTENT

@@ -137,3 +137,10 @@ def test_it_works_off_the_main_thread(tmp_path):
     with ThreadPoolExecutor() as pool, pytest.raises(stopping.Stopped):
         pool.submit(work).result()
     assert restored(tmp_path)["n"] == 1
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_folders_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Checkpoints("~no such user", RUN) as store:
+        store.save(numbered(1))
+    assert restored(tmp_path / "~no such user")["n"] == 1
