@@ -15,6 +15,7 @@ from sgdsim.noise import Draw, Law, bits
 from sgdsim.problems.base import StationaryLaw
 from sgdsim.problems.bowl import Bowl, curvature_of, optimum_of, times
 from sgdsim.pytree import static
+from sgdsim.theory.expansion import Expansion, quadratic_expansion
 
 
 class LeastSquares(Bowl):
@@ -131,13 +132,12 @@ class LeastSquares(Bowl):
         return curvatures[curvatures > 0], None if norms is None else norms[curvatures > 0]
 
     def has_moment(self, order: int) -> bool | None:
-        return self.noise.has_moment(order) and None
+        return None if self.noise.has_moment(order) else False
 
     def stationary_law(self, step_size: float, momentum: float = 0.0) -> StationaryLaw:
         hessian, design = self.hessian, self._design(self.feature_norms, momentum)
         noise_cov = theory.least_squares_noise_cov(hessian, self.noise_std, step_size, **design)
         limit = theory.least_squares_max_step_size(hessian, **design)
-
         exact = self._second_moments(noise_cov, step_size, momentum)
         return StationaryLaw(
             mixing_time=theory.least_squares_mixing_time(hessian, step_size, **design),
@@ -146,6 +146,15 @@ class LeastSquares(Bowl):
             has_moment=self.moments_at(step_size, momentum),
             fits_float32=self._fits_float32(noise_cov, step_size, momentum, limit),
         )
+
+    def expansion(self) -> Expansion:
+        # Here S = sigma^2 I / 2, and Cov(x x' eta) follows from the features' fourth moments.
+        curvatures, norms = checks.spectrum(self.hessian), self.feature_norms
+        scatter = curvatures + curvatures.sum() if norms is None else norms**2 - curvatures
+        variance = self.noise_std**2
+        growth = float(variance / 2 * curvatures**2 @ scatter)
+        single = quadratic_expansion(self.hessian, variance * self.hessian, growth)
+        return single.batched(self.batch_size)
 
     def risk_recursion(self, start: Floats) -> theory.Recursion:
         return theory.least_squares_recursion(

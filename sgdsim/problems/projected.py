@@ -15,7 +15,6 @@ from sgdsim.problems.bowl import Bowl
 from sgdsim.problems.fitting import MAX_DIM
 from sgdsim.problems.regions import Ball, Box
 from sgdsim.pytree import Tree
-from sgdsim.theory.expansion import Expansion
 
 
 class Projected(Problem):
@@ -136,12 +135,9 @@ class Projected(Problem):
             return "a constraint is active at the optimum"
         return self.problem.roughness
 
-    def expansion(self) -> Expansion:
-        return self.problem.expansion()
-
     def has_moment(self, order: int) -> bool | None:
         free = self.problem.has_moment(order)
-        return self.region.bounded or None if free is None else free
+        return True if free is None and self.region.bounded else free
 
     @property
     def has_stationary_law(self) -> bool:

@@ -15,6 +15,7 @@ from sgdsim.noise import Draw, Law
 from sgdsim.problems.base import Formulas, StationaryLaw
 from sgdsim.problems.bowl import Bowl, curvature_of, optimum_of, times
 from sgdsim.pytree import static
+from sgdsim.theory.expansion import Expansion, quadratic_expansion
 
 
 class Quadratic(Bowl):
@@ -123,6 +124,9 @@ class Quadratic(Bowl):
             f.__name__: functools.partial(f, *arguments, previous_step_size=previous_step_size)
             for f in formulas
         }
+
+    def expansion(self) -> Expansion:
+        return quadratic_expansion(self.hessian, self.noise_cov).batched(self.batch_size)
 
     def risk_recursion(self, start: Floats) -> theory.Recursion:
         noise_cov = self.noise_cov / self.batch_size

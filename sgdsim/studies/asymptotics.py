@@ -8,7 +8,7 @@ import numpy as np
 from sgdsim import checks, pytree
 from sgdsim.checks import Floats
 from sgdsim.errors import InputError, LimitError
-from sgdsim.problems import LeastSquares, Problem, Projected, Quadratic, probing
+from sgdsim.problems import Problem, Projected, probing
 from sgdsim.pytree import Tree
 from sgdsim.results import plots
 from sgdsim.studies import common
@@ -107,29 +107,14 @@ def asymptotics(problem: Problem, *, samples: int = 65_536, seed: int = 0) -> As
     if problem.optimum is None:
         raise InputError("asymptotics expands about the optimum; give the problem its optimum.")
     checks.count("the number of parameters", problem.dim, at_most=expansion.MAX_DIM)
-    known = _unsampled(problem)
-    if known is not None:
+    if problem.knows("expansion"):
+        known = problem.expansion()
         error = None if known.second_order is None else 0.0
         return Asymptotics(*known[:3], 0.0, error, np.zeros(problem.dim), 0)
     groups = _sampled(problem, samples // _GROUPS, seed)
     columns = list(zip(*groups, strict=True))[:3]
     means, errors = zip(*map(_mean_and_error, columns), strict=True)
     return Asymptotics(*means, *errors, samples // _GROUPS * _GROUPS)  # type: ignore[call-arg]
-
-
-def _unsampled(problem: Problem) -> Expansion | None:
-    if isinstance(problem, Quadratic):
-        single = expansion.quadratic_expansion(problem.hessian, problem.noise_cov)
-        return single.batched(problem.batch_size)
-    if isinstance(problem, LeastSquares):
-        # Here S = sigma^2 I / 2, and Cov(x x' eta) follows from the features' fourth moments.
-        curvatures, norms = checks.spectrum(problem.hessian), problem.feature_norms
-        scatter = curvatures + curvatures.sum() if norms is None else norms**2 - curvatures
-        variance = problem.noise_std**2
-        growth = float(variance / 2 * curvatures**2 @ scatter)
-        single = expansion.quadratic_expansion(problem.hessian, variance * problem.hessian, growth)
-        return single.batched(problem.batch_size)
-    return problem.expansion() if problem.knows("expansion") else None
 
 
 def _sampled(problem: Problem, count: int, seed: int) -> list[Expansion]:

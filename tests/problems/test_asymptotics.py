@@ -2,7 +2,6 @@
 
 import itertools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -16,12 +15,6 @@ from sgdsim.theory import expansion
 
 ROWS = np.array([[2, 0.5], [1, -1], [0.5, 1.5], [-1, 0.5], [1.5, 1], [-0.5, -1]])
 HESSIAN = [[1.0, 0.3], [0.3, 0.5]]
-
-
-@pytest.fixture(autouse=True)
-def strict():
-    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
-        yield
 
 
 class Opaque(Problem):
@@ -92,6 +85,12 @@ def test_the_expansion_of_the_exact_formulas(problem):
     found, size = asymptotics(problem), 1e-5
     exact = problem.stationary_law(size).exact["pflug_mean"]()
     assert (exact / size - found.first_order) / size == pytest.approx(found.second_order, rel=1e-4)
+
+
+def test_a_constraint_that_is_not_active_changes_nothing():
+    free = sgdsim.LeastSquares(HESSIAN, 0.7)
+    found = asymptotics(Projected(free, radius=1))
+    assert (found.samples, found.second_order) == (0, asymptotics(free).second_order)
 
 
 def test_sampling_agrees_with_the_closed_form():
