@@ -14,7 +14,7 @@ from sgdsim.checks import Floats
 from sgdsim.noise import Draw
 from sgdsim.problems import softplus
 from sgdsim.problems.base import StationaryLaw
-from sgdsim.problems.bowl import optimum_of, times
+from sgdsim.problems.bowl import curvature_of, optimum_of, times
 from sgdsim.problems.linear_model import LinearModel
 from sgdsim.problems.local import Local, no_unique_optimum
 from sgdsim.theory import expansion
@@ -47,8 +47,7 @@ class Logistic(LinearModel):
 
     def __init__(self, feature_cov: ArrayLike, optimum: ArrayLike, batch_size: int = 1) -> None:
         given = checks.array("optimum", optimum)
-        filled = np.ndim(feature_cov) == 0 and given.ndim == 1
-        feature_cov = checks.matrix("feature_cov", feature_cov, len(given) if filled else None)
+        feature_cov = curvature_of("feature_cov", feature_cov, given)
         checks.number("the largest entry of feature_cov", feature_cov.max(), above=0)
         optimum = optimum_of(given, len(feature_cov))
         image = feature_cov * optimum if feature_cov.ndim == 1 else feature_cov @ optimum
@@ -98,8 +97,9 @@ class Logistic(LinearModel):
             )
         law = StationaryLaw()
         if self.dim <= expansion.MAX_DIM:
-            split = _Split(dense(self.feature_cov), self.optimum)
-            hessian, cov = split.hessian, dense(self.feature_cov)
+            cov = dense(self.feature_cov)
+            split = _Split(cov, self.optimum)
+            hessian = split.hessian
             local = Local(self.optimum, hessian, hessian, np.trace(cov) / 4, cov, split.pull)
             law = local.law(step_size, momentum, self.batch_size)
         return dataclasses.replace(law, has_moment=self.has_moment)

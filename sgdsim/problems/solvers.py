@@ -75,7 +75,7 @@ def minimise_in_box(objective: Objective, point: Floats, low: Floats, high: Floa
     for steepness in (forces.max() or 1.0) * 4 * 16.0 ** np.arange(10):
         kinks = objective.kinks.joined(steepness * walls, steepness * offsets)
         found = minimise(objective._replace(kinks=kinks), point)
-        if np.max(walls @ found - offsets) <= 1e-14 * np.abs(found).max():
+        if np.max(walls @ found - offsets, initial=0) <= 1e-14 * np.abs(found).max():
             return found.clip(low, high)
     raise unconverged()
 

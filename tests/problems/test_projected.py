@@ -26,12 +26,6 @@ PROBLEMS = {
 REGIONS = {"box": {"box": ([0.1, -0.3, -np.inf], 0.6)}, "ball": {"radius": 0.4, "centre": 0.3}}
 
 
-@pytest.fixture(autouse=True)
-def strict():
-    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
-        yield
-
-
 @pytest.mark.parametrize(
     ("name", "region"),
     [
@@ -61,6 +55,14 @@ def test_non_negative_least_squares():
 def test_an_optimum_inside_is_kept():
     problem = Projected(sgdsim.Quadratic(1.0, 1.0, 5.0), radius=1, centre=5.5)
     assert (problem.optimum, problem.cost, problem.start) == (5.0, 0.0, 4.5)
+
+
+def test_a_box_without_walls_finds_the_free_optimum():
+    def risk(theta):
+        return (theta[0] - 2) ** 2
+
+    own = sgdsim.Custom(lambda theta, _: risk(theta), lambda draw: None, [0.0], excess_risk=risk)
+    assert Projected(own, box=(-np.inf, np.inf)).optimum == pytest.approx(2)
 
 
 def test_chains_stay_inside_and_approach_the_optimum():

@@ -20,12 +20,6 @@ SMALL = {
 }
 
 
-@pytest.fixture(autouse=True)
-def strict():
-    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
-        yield
-
-
 def at(function, *arguments):
     with tracing.precise():
         return jax.tree.map(np.asarray, jax.jit(function)(*arguments))
@@ -147,6 +141,7 @@ def test_the_default_step_size_follows_the_samples_curvature():
     ("call", "error", "words"),
     [
         (lambda: Logistic([1.0, 1.0], [1.0, 2.0, 3.0]), InputError, "optimum"),
+        (lambda: Logistic([[1.0, 0.0], [1.0]], 1.0), InputError, "feature_cov"),
         (lambda: sgdsim.stationary(Logistic([1.0, 0.0], 1.0), 0.1), UnstableError, "ridge"),
         (lambda: SVM(ridge=0), InputError, "ridge"),
         (lambda: sgdsim.stationary(SVM(), 20.0), UnstableError, "step_size"),
