@@ -77,14 +77,17 @@ def joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
     """The pieces on the host, with neighbours that are equally far made one."""
     runs: list[list[Piece]] = []
     for piece in pieces:
-        last = runs[-1][-1] if runs else None
-        if not last or (last.chains.stop, *last[1:3]) != (piece.chains.start, *piece[1:3]):
+        if not runs or not _continues(runs[-1][-1], piece):
             runs.append([])
         runs[-1].append(piece)
     for run in runs:
         parts = [piece.rows() for piece in run]
         rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         yield run[0]._replace(chains=range(run[0].chains.start, run[-1].chains.stop), held=rows)
+
+
+def _continues(last: Piece, piece: Piece) -> bool:
+    return (last.chains.stop, last.step, last.read) == (piece.chains.start, piece.step, piece.read)
 
 
 def uncovered(chains: range, pieces: Iterable[Piece]) -> list[range]:

@@ -2,8 +2,6 @@
 
 import functools
 
-import numpy as np
-
 from sgdsim.arena import suites
 from sgdsim.arena.suites import Task
 from sgdsim.claims.matrices import STANDARD
@@ -57,4 +55,4 @@ def _standard() -> dict[str, Task]:
 def _covertype(lab: Lab) -> Task:
     assert lab.data is not None
     problem = FiniteSum(lab.data.features, lab.data.labels, "logistic", _RIDGE)
-    return Task(problem, 4 / float(np.square(problem.features).sum(axis=1).mean()))
+    return Task(problem, problem.suggested_step_size)

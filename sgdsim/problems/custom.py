@@ -79,9 +79,8 @@ class Custom(Problem):
     @property
     def period(self) -> int:
         layout = self._code.value.layout
-        return max(layout.epoch, 1) // math.gcd(
-            layout.epoch or 1, layout.shuffled * self.batch_size
-        )
+        rows = layout.epoch or 1
+        return rows // math.gcd(rows, layout.shuffled * self.batch_size)
 
     @property
     def start(self) -> Tree:

@@ -96,17 +96,23 @@ class FiniteSum(LinearModel):
         optimum, factor = table.fit()
         losses, slope = table.losses(optimum), table.slopes(optimum) @ self.features
         slope /= len(losses)
-        # An L1 penalty pins the coordinates whose slope falls short of it.
-        loose = factor[:, np.abs(slope) >= self.l1 * (1 - 1e-9)]
-        flat = loose.shape[1] - (np.linalg.matrix_rank(loose) if loose.size else 0)
         self._set(
             optimum=optimum,
             minimum=float(losses.mean() + self._penalties(np, optimum).sum()),
             _losses=losses,
             _slope=slope,
             _factor=factor if loss == "squared" else None,
-            _flat=0 if self.ridge else len(optimum) if loss == "hinge" else int(flat),
+            _flat=self._flat_directions(factor, slope),
         )
+
+    def _flat_directions(self, factor: Floats, slope: Floats) -> int:
+        if self.ridge:
+            return 0
+        if self.loss_name == "hinge":
+            return len(slope)
+        # An L1 penalty pins the coordinates whose slope falls short of it.
+        loose = factor[:, np.abs(slope) >= self.l1 * (1 - 1e-9)]
+        return loose.shape[1] - (int(np.linalg.matrix_rank(loose)) if loose.size else 0)
 
     @property
     def _table(self) -> fitting.Table:
@@ -179,7 +185,8 @@ class FiniteSum(LinearModel):
         return "reshuffled rows are not independent" if self.sampling == "reshuffle" else None
 
     def has_moment(self, order: int) -> bool | None:
-        return (self.loss_name != "squared" and not self.ridge) or None  # bounded gradients
+        bounded_gradients = self.loss_name != "squared" and not self.ridge
+        return True if bounded_gradients else None
 
     @property
     def has_stationary_law(self) -> bool:

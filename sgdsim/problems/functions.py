@@ -12,6 +12,7 @@ from jax import Array
 from sgdsim import checks, pytree, tracing
 from sgdsim.errors import InputError
 from sgdsim.noise import Draw, Layout, Values, layout_of
+from sgdsim.problems import probing
 from sgdsim.pytree import Tree
 from sgdsim.tracing import Snapshot
 
@@ -60,7 +61,8 @@ def captured(
             value, gradient = jax.value_and_grad(one_loss)(theta, drawn, parameters)
             return drawn, value, gradient, formula and formula(theta, parameters)
 
-        trials, arguments = jax.vmap(trial, (0, None, None)), (_some(layout), theta, parameters)
+        values = probing.values(layout, np.random.default_rng(0), _TRIAL_SAMPLES)
+        trials, arguments = jax.vmap(trial, (0, None, None)), (values, theta, parameters)
         functions = Functions(layout, sampler, one_loss, formula)
         code = tracing.Code(functions, "The gradient of the problem's loss", trials, *arguments)
         for subject, found in zip(_SUBJECTS, jax.jit(trials)(*arguments), strict=True):
@@ -110,18 +112,6 @@ def _call(function: Function, *arguments: Any) -> Any:
 
 def _takes(function: Function, name: str) -> bool:
     return name in inspect.signature(function).parameters
-
-
-def _some(layout: Layout) -> Values:
-    """Values for a few trial samples."""
-    generator = np.random.default_rng(0)
-
-    def whole(bound: int, size: int) -> Any:
-        return generator.integers(bound, size=(_TRIAL_SAMPLES, size), dtype=np.uint32)
-
-    normals = generator.standard_normal((_TRIAL_SAMPLES, layout.normals), np.float32)
-    words, rows = whole(2**32, layout.words), whole(layout.epoch or 1, layout.shuffled)
-    return Values._make([normals, words, rows])
 
 
 def _shapes(tree: Tree) -> str:

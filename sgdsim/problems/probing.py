@@ -1,7 +1,7 @@
 """Samples of any problem outside a run, and the curvature that they show."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -23,19 +23,22 @@ def layout(problem: "Problem") -> Layout:
         return layout_of(lambda draw: problem.sample(draw), jnp.float64)[0]
 
 
+def values(wanted: Layout, random: np.random.Generator, count: int) -> Values:
+    """What so many independent samples draw, stacked on the first axis."""
+    normals = random.standard_normal((count, wanted.normals), np.float32)
+    words = random.integers(2**32, size=(count, wanted.words), dtype=np.uint32)
+    rows = random.integers(wanted.epoch or 1, size=(count, wanted.shuffled), dtype=np.uint32)
+    return Values._make([normals, words, rows])
+
+
 def sampler(problem: "Problem", seed: int) -> Callable[[int], Tree]:
     """A function that gives so many fresh, independent samples, stacked on the first axis."""
     random, wanted = np.random.default_rng(seed), layout(problem)
     compiled = jax.jit(jax.vmap(lambda p, row: p.sample(Draw(row, jnp.float64)), (None, 0)))
 
     def samples(count: int) -> Tree:
-        arrays: tuple[Any, ...] = (
-            random.standard_normal((count, wanted.normals), np.float32),
-            random.integers(2**32, size=(count, wanted.words), dtype=np.uint32),
-            random.integers(wanted.epoch or 1, size=(count, wanted.shuffled), dtype=np.uint32),
-        )
         with tracing.precise():
-            return jax.tree.map(np.asarray, compiled(problem, Values(*arrays)))
+            return jax.tree.map(np.asarray, compiled(problem, values(wanted, random, count)))
 
     return samples
 
