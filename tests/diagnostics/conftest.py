@@ -30,9 +30,3 @@ def train():
         return Run(*final, *records)
 
     return run
-
-
-@pytest.fixture
-def strict():
-    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
-        yield

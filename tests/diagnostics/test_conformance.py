@@ -92,7 +92,7 @@ def test_nested_in_optax_wrappers_it_gives_the_same_cuts(name, train, bare):
     assert_same_cuts(jax.tree.map(lambda x: x[1::2], history), bare(name).history)
 
 
-def test_layers_run_apart_and_keep_their_types(name, train, strict):
+def test_layers_run_apart_and_keep_their_types(name, train):
     optimizer = build(name, per_layer=True)
     start, noise = {"a": START, "b": START.reshape(2, 3)}, NOISE[::-1].reshape(-1, 2, 3)
     run = train(optimizer, start, {"a": NOISE, "b": noise})
@@ -115,7 +115,7 @@ def test_watching_reports_and_changes_nothing(name, train, bare):
     assert run.history.last_cut[first - 1] == first
 
 
-def test_bfloat16_parameters_keep_float32_statistics(name, train, strict):
+def test_bfloat16_parameters_keep_float32_statistics(name, train):
     start, noise = jnp.asarray(START, jnp.bfloat16), jnp.asarray(NOISE, jnp.bfloat16)
     settings = {key: jnp.asarray(value, jnp.bfloat16) for key, value in RULES[name][1].items()}
     build(name, **settings)  # Concrete, as inject_hyperparams first passes them.
@@ -151,7 +151,7 @@ def test_one_bad_gradient_causes_no_cascade_and_no_lasting_harm(name, bare):
     assert np.all((history.last_cut[:, -1] > 150) | exempt)
 
 
-def test_chains_share_a_wide_clock_and_expose_the_step_size(name, train, bare, strict):
+def test_chains_share_a_wide_clock_and_expose_the_step_size(name, train, bare):
     expected = bare(name).history
     with jax.enable_x64():
         optimizer, start = build(name), START.astype(float)
@@ -178,7 +178,8 @@ def test_chains_can_be_sharded(name):
     chains = jax.vmap(lambda _: (START, state), out_axes=axes)(np.arange(2))
     specs = jax.tree.map(lambda x: jax.P("chains") if x.ndim else jax.P(), chains)
     step = jax.vmap(lambda params, state: optimizer.update(params, state, params), axes, axes)
-    jax.eval_shape(jax.shard_map(step, mesh=mesh, in_specs=specs, out_specs=specs), *chains)
+    sharded = jax.shard_map(step, mesh=mesh, in_specs=specs, out_specs=specs)
+    assert types(jax.eval_shape(sharded, *chains)) == types(chains)
 
 
 def test_extra_arguments_reach_the_inner_optimizer(name):

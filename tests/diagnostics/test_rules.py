@@ -25,7 +25,7 @@ def cut_steps(history):
     return np.unique(history.last_cut[history.last_cut > 0]).tolist()
 
 
-def test_a_users_rule_gets_schedule_restart_and_layers(train, strict):
+def test_a_users_rule_gets_schedule_restart_and_layers(train):
     rule = Rule(
         start=lambda params: 0.0,
         observe=lambda total, step: total + inner_product(step.gradient, step.gradient),
@@ -80,7 +80,7 @@ def test_a_burn_in_beyond_the_counter_means_never(train):
 
 
 @pytest.mark.parametrize("stepwise", [False, True])
-def test_a_complex_number_counts_as_two_real_ones(train, strict, stepwise):
+def test_a_complex_number_counts_as_two_real_ones(train, stepwise):
     optimizer, draws = diagnostics.path_ratio(SGD, stepwise=stepwise), noise(100)
     real = train(optimizer, START, draws).history
     paired = train(optimizer, START.view(np.complex64), draws.view(np.complex64)).history

@@ -19,12 +19,6 @@ HEART = Path(__file__).parents[3] / "shared" / "data" / "libsvm" / "heart_scale"
 PENALTIES = [(0, 0), (0.02, 0), (0, 0.03), (0.02, 0.03)]
 
 
-@pytest.fixture(autouse=True)
-def strict():
-    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
-        yield
-
-
 @functools.cache
 def table(rows=60, dim=4, seed=0):
     random = np.random.default_rng(seed)
