@@ -21,6 +21,7 @@ HELPS = platform.machine().lower() in ("x86_64", "amd64")
 _UNROLLED = 300
 _LEAST_WORK = 2  # a load and a store
 _LENGTHS = range(16, 64)
+_FEWEST = 32  # fewer numbers would only wait for the ballast
 _FLOATS = (jnp.float32, jnp.float64)
 
 
@@ -40,9 +41,7 @@ class Ballast(NamedTuple):
         return jax.tree.map(self._on_array, tree)
 
     def _on_array(self, array: Array) -> Array:
-        # A loop that is inside no other is vectorised as it is.
-        nested = array.ndim > 1 and array.size > array.shape[-1]
-        if not (nested and array.shape[-1] in _LENGTHS and array.dtype in _FLOATS):
+        if array.size < _FEWEST or array.shape[-1] not in _LENGTHS or array.dtype not in _FLOATS:
             return array
         one, zero = (number.astype(array.dtype) for number in self)
         for _ in range(math.ceil((_UNROLLED / array.shape[-1] - _LEAST_WORK) / 2)):

@@ -5,9 +5,11 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-_SHORT = 33
+_SHORT = 21
 """A sum of fewer terms is unrolled, and so vectorised along the last axis."""
 _CHUNK = 16
+_INLINE = 64
+"""Up to so many terms, the chunks are written out, and the terms need not be stored."""
 _FLOAT32_TERMS = 4096
 
 
@@ -27,7 +29,7 @@ def over(terms: Array, axes: tuple[int, ...]) -> Array:
 
         whole = count // _CHUNK
         rest = lax.slice_in_dim(terms, whole * _CHUNK, None, axis=axes[0])
-        return lax.fori_loop(0, whole, add, plain(rest))
+        return lax.fori_loop(0, whole, add, plain(rest), unroll=count <= _INLINE)
 
     def on_cpu(terms: Array) -> Array:
         if dtype == jnp.float32 and count > _FLOAT32_TERMS:  # it would lose digits
