@@ -1,6 +1,6 @@
 """On a GPU or a TPU: check results against the CPU's, try the kernel's settings, and time it.
 
-Each timed run is sized to a second or so, and trials that would pass 8 minutes are left out.
+Each timed run is sized to a second or so, and late trials are left out to end within 8 minutes.
 With no accelerator it runs the accelerator's form of the kernel on the CPU, as a rehearsal.
 """
 

@@ -1,13 +1,11 @@
 """Each study's first answer through each interface: a whole process, with its peak memory."""
 
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.timing import peak_bytes
+from benchmarks.timing import peak_bytes, usage_of
 from sgdsim.results.tables import Table
 
 # The flags of each command, and the same call in Python.
@@ -23,11 +21,7 @@ STUDIES = {
 def measured(*arguments, cache):
     """Seconds and megabytes."""
     began = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-    with subprocess.Popen([sys.executable, *arguments], env=environment, **quiet) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, arguments
+    usage = usage_of(*arguments, env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)})
     return f"{time.perf_counter() - began:.1f}", f"{peak_bytes(usage) / 1e6:.0f}"
 
 

@@ -1,17 +1,17 @@
 """What batch jobs promise, at full length: kills, the cost of checkpoints, and a thousand cells."""
 
-import os
 import random
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import xarray
 
-from benchmarks.timing import peak_bytes
+from benchmarks.timing import peak_bytes, usage_of
 from sgdsim import jobs
 from sgdsim.engine import checkpoints, leg
 from sgdsim.results.tables import Table
@@ -26,11 +26,7 @@ def start(job, out, *flags):
 
 def finish(job, out):
     """Run a job to its end, and return what it used of the system."""
-    with start(job, out) as child:
-        log = child.stderr.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, log
-    return usage
+    return usage_of("-m", "sgdsim", "run", job, "--out", out)
 
 
 def kills(folder):
@@ -88,11 +84,11 @@ def checkpoint_cost(folder):
             return run(self, pause)
 
         (folder / "cost.toml").write_text(keys)
-        leg.Leg.run, checkpoints.Clock.due = timed_run, timed_due
-        try:
+        with (
+            patch.object(leg.Leg, "run", timed_run),
+            patch.object(checkpoints.Clock, "due", timed_due),
+        ):
             jobs.run(folder / "cost.toml", folder / name, checkpoint_seconds=3)
-        finally:
-            leg.Leg.run, checkpoints.Clock.due = run, due
         rows.append([name, f"{max(pauses):.2f}", f"{max(pauses) / checkpoints.SECONDS:.2%}"])
     header = ["job", "longest pause, CPU s", "of the default interval"]
     print(Table("The cost of a checkpoint", header, rows).text(), end="\n\n")

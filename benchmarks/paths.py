@@ -16,7 +16,7 @@ CASES = [
     Case("quadratic", 1, 1_000_000, 20),
     Case("quadratic", 1, 1, 1_000_000),
     Case("quadratic", 3, 5, 500_000),
-    Case("quadratic", 1000, 37, 1000),
+    *(Case("quadratic", d, c, 1000) for d, c in ((29, 700), (47, 11), (83, 300), (1000, 37))),
     Case("quadratic", 5, 100_003, 50, study="restart"),
     *(
         Case("quadratic", d, c, n, dense=True)
@@ -26,6 +26,7 @@ CASES = [
     QUADRATIC._replace(noise="student", steps=200),
     *(QUADRATIC._replace(extra=name) for name in ("mean", "covariance")),
     PLAIN,
+    *(PLAIN._replace(chains=chains, steps=30_000) for chains in (25, 64)),
     PLAIN._replace(dim=1000, chains=9, steps=2000),
     PLAIN._replace(dim=45, dense=True, steps=2000),
     PLAIN._replace(dim=20, dense=True, chains=3, steps=100_000),
@@ -54,7 +55,7 @@ def main():
     for case, ours, theirs in zip(
         cases, contend("sgdsim", cases, 2), contend("jax", cases, 1), strict=True
     ):
-        check_agreement(case, "jax", ours, theirs)
+        check_agreement(case, "jax", ours["answers"], theirs["answers"])
         cells = (
             f"{1e9 * ours['warm'] / case.work:.2f}",
             f"{ours['first']:.1f}",

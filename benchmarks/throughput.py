@@ -41,7 +41,7 @@ def rows_of(cases, peers):
         own = [case._replace(chains=32) if peer == "sklearn" else case for case in cases]
         theirs = contend(peer, own, 1 if peer == "numpy" else 2)
         for case, other, a, b in zip(cases, own, ours, theirs, strict=True):
-            check_agreement(case, peer, a, b)
+            check_agreement(case, peer, a["answers"], b["answers"])
             ratios.setdefault(peer, []).append(b["warm"] / other.work / (a["warm"] / case.work))
     rows = [
         [str(case), f"{1e9 * own['warm'] / case.work:.2f}"]

@@ -6,7 +6,7 @@ import sgdsim
 from benchmarks.cases import Case
 from benchmarks.contenders import with_jax
 from benchmarks.contenders.with_sgdsim import problem_of
-from benchmarks.timing import python, warm
+from benchmarks.timing import check_agreement, python, warm
 
 CASE, ERROR = Case("quadratic", 2, step_size=0.01), 0.01
 
@@ -32,8 +32,7 @@ def main():
     steps = math.ceil(variance * (1.96 / (ERROR * estimate.exact)) ** 2 / CASE.chains)
     script = f"from benchmarks.time_to_answer import peer; peer({steps})"
     theirs, value, stderr = map(float, python("-c", script).split())
-    if not abs(value - estimate.value) < 4.5 * math.hypot(stderr, estimate.stderr):
-        raise SystemExit(f"The answers disagree: {value} and {estimate.value}")
+    check_agreement(CASE, "jax", [(estimate.value, estimate.stderr)], [(value, stderr)])
     print("Pflug's mean within 1% at step size 0.01, d = 2, warm")
     print(f"  sgdsim         {ours:8.4f} s, to {1.96 * estimate.stderr / -estimate.exact:.2%}")
     print(f"  idiomatic JAX  {theirs:8.4f} s, to {1.96 * stderr / -estimate.exact:.2%}")

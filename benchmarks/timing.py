@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import subprocess
 import sys
 import time
@@ -25,6 +26,16 @@ def peak_bytes(usage):
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+def usage_of(*arguments, **options):
+    """What a fresh interpreter used of the system, from its start to a clean exit."""
+    options |= {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, *arguments], **options) as child:
+        log = child.stderr.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, log
+    return usage
+
+
 def python(*arguments, **options):
     """What a fresh interpreter prints."""
     command = [sys.executable, *map(str, arguments)]
@@ -41,7 +52,7 @@ def contend(contender, cases, repeats, **options):
 
 def check_agreement(case, peer, ours, theirs):
     """Stop unless the answers that both give agree: a lone chain's within 10%."""
-    for (a, a_error), (b, b_error) in zip(ours["answers"], theirs["answers"], strict=False):
+    for (a, a_error), (b, b_error) in zip(ours, theirs, strict=False):
         error = math.hypot(a_error, b_error)
         if not abs(a - b) <= (0.1 * abs(a) if math.isnan(error) else 4.5 * error):
             raise SystemExit(f"{peer} and sgdsim disagree on {case}: {b} and {a}")

@@ -9,8 +9,9 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from sgdsim.engine.kernel import Kernel, Span, Tile
-from sgdsim.engine.plan import Plan, compiler_options
+from sgdsim.engine.plan import Plan
 from sgdsim.engine.program import Outline
+from sgdsim.engine.xla import compiler_options
 from sgdsim.pytree import Tree
 
 AXIS = "chains"

@@ -14,7 +14,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from sgdsim import pytree, tracing
-from sgdsim.engine import lanes, plan
+from sgdsim.engine import lanes, xla
 from sgdsim.pytree import Tree
 
 # Such a function can call no library, so only what XLA itself writes the code for may be in it.
@@ -54,7 +54,7 @@ def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
     if all(map(_is_plain, equations)):
         marks = {"inlineable": "false", "xla_cpu_small_call": "true"}
         if any(equation.primitive.name == "dot_general" for equation in equations):
-            marks[plan.NO_LIBRARY] = "true"
+            marks[xla.NO_LIBRARY] = "true"
         leaves = jax.jit(using_all)(never, *(a for a in inputs if a.size))
         # The marks go to the call that makes this value.
         leaves[0] = set_xla_metadata(leaves[0], **marks)

@@ -1,12 +1,10 @@
 """How the work is cut up on each kind of device. No choice here changes a chain's noise."""
 
-import functools
 import math
 import os
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 # A tile's arrays and a block of noise should stay in the second-level cache. Smaller tiles gain
 # nothing from the first level, and cost more calls.
@@ -18,9 +16,6 @@ _IDLE_LANES = 24  # a step on a tile costs about as much as this many more chain
 _LONG, _VERY_LONG = 32, 512
 # An accelerator takes all chains at once, unless its noise for one block would pass this.
 _DEVICE_VALUES = 2**28
-
-NO_LIBRARY = "sgdsim_no_library"
-"""The mark of a program that multiplies matrices inside a fused loop, which can call nothing."""
 
 
 class Plan(NamedTuple):
@@ -86,50 +81,6 @@ def default_device() -> Any:
     return chosen if hasattr(chosen, "platform") else jax.local_devices(backend=chosen)[0]
 
 
-def compiler_options(platform: str, program: str | None = None) -> dict[str, Any]:
-    """Settings for sgdsim's own kernels. The widest vectors need the ``program``'s text."""
-    if platform != "cpu":
-        return {}
-    # A library pays for matrices alone.
-    matrices = program is not None and "dot_general" in program and NO_LIBRARY not in program
-    options = dict(_cpu_options("LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT" if matrices else ""))
-    # Before jax 0.12, XLA computes a wrong arctangent on 512-bit vectors.
-    if program is None or ".atan" in program:
-        options.pop("xla_cpu_prefer_vector_width", None)
-    return options
-
-
-@functools.cache
-def _cpu_options(library: str) -> dict[str, Any]:
-    """The settings that help on a CPU, less any that this version of XLA does not know."""
-    wanted: dict[str, Any] = {
-        "xla_cpu_prefer_vector_width": 512,
-        # A library call for each small sum, or a thread for each loop, costs more than the work.
-        "xla_cpu_experimental_ynn_fusion_type": library,
-        "xla_cpu_enable_concurrency_optimized_scheduler": False,
-        "xla_cpu_multi_thread_eigen": False,
-        # It turns a sum of over 32 terms into windows, for which the code is many times slower.
-        "xla_disable_hlo_passes": "tree_reduction_rewriter",
-    }
-    trivial = jax.jit(lambda x: x).lower(np.float32(0))
-
-    def known(options: dict[str, Any]) -> bool:
-        try:
-            trivial.compile(options)
-        except jax.errors.JaxRuntimeError:
-            return False
-        return True
-
-    return wanted if known(wanted) else {k: v for k, v in wanted.items() if known({k: v})}
-
-
 def _power_of_two(value: float, smallest: int, largest: int) -> int:
     """The largest power of two up to ``value``, kept within the given range."""
     return min(max(1 << max(int(value).bit_length() - 1, 0), smallest), largest)
-
-
-@functools.cache
-def jit(function: Any, static_argnums: int | tuple[int, ...] = ()) -> Any:
-    """`jax.jit` with the compiler options of sgdsim's kernels."""
-    options = compiler_options(default_device().platform)
-    return jax.jit(function, static_argnums=static_argnums, compiler_options=options or None)

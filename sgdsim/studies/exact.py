@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from sgdsim import checks, pytree, tracing
 from sgdsim.checks import Floats
-from sgdsim.engine import plan
+from sgdsim.engine import plan, xla
 from sgdsim.engine.ensemble import MAX_STEPS
 from sgdsim.engine.methods import Method
 from sgdsim.errors import InputError, LimitError
@@ -86,7 +86,7 @@ def exact_risk(
 
 
 def exact_curves(
-    problem: Problem, method: Method, points: Floats, watched: Recording, jit: Any = plan.jit
+    problem: Problem, method: Method, points: Floats, watched: Recording, jit: Any = xla.jit
 ) -> dict[str, Floats]:
     """The exact values of a simulation's risk curves, by name; empty where none are known.
 
@@ -115,7 +115,7 @@ def in_background(
         def call(*arguments: Any) -> Any:
             if left.is_set():
                 raise CancelledError
-            return plan.jit(function, **options)(*arguments)
+            return xla.jit(function, **options)(*arguments)
 
         return call
 
@@ -175,7 +175,7 @@ def check_work(steps: int, values: int) -> None:
 
 
 def _curves(
-    recursion: Recursion, method: Any, watched: Recording, jit: Any = plan.jit
+    recursion: Recursion, method: Any, watched: Recording, jit: Any = xla.jit
 ) -> dict[str, Floats]:
     averages = [name for name in watched.averages if name in curves.AVERAGES]
     records, dim = watched.records, len(recursion.start)

@@ -14,7 +14,7 @@ import pytest
 
 import sgdsim
 from sgdsim import tracing
-from sgdsim.engine import compiled, methods, plan, progress, stepper
+from sgdsim.engine import compiled, methods, plan, progress, stepper, xla
 from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.engine.plan import Plan
@@ -98,7 +98,7 @@ def test_the_compiler_settings_change_no_function(names, dtype):
     values = np.linspace(0.01, 0.99, 512, dtype=dtype)
     with tracing.precise():
         lowered = jax.jit(lambda x: [getattr(jax.lax, n)(x) for n in names.split()]).lower(values)
-        tuned = lowered.compile(plan.compiler_options("cpu", lowered.as_text()))
+        tuned = lowered.compile(xla.compiler_options("cpu", lowered.as_text()))
         np.testing.assert_allclose(tuned(values), lowered.compile()(values), rtol=1e-5)
 
 
