@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 # Relative to the diagonal: wide enough for a matrix that was computed in float32.
 _ASYMMETRY = 1e-6
 
-_eigenvalues = remembered(np.linalg.eigvalsh, results=4)
+_eigenvalues = remembered(np.linalg.eigvalsh, results=5)
 
 
 def number(

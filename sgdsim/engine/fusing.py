@@ -28,7 +28,7 @@ _PLAIN = {
     *("reduce_sum", "reduce_max", "reduce_min", "reduce_and", "reduce_or"),
 }
 _LARGEST_MATRIX = 1024 if jax.__version_info__ < (0, 12) else 0
-"""Past this many entries, XLA's own choice for a matrix product is worth the calls."""
+"""Past this many entries a product is faster outside the function, as all are from jax 0.12 on."""
 
 
 def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
@@ -46,7 +46,7 @@ def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
     def using_all(never: Array, *given: Array) -> list[Any]:
         # XLA aborts if such a function has an argument that it has found no use for.
         rest = iter(given)
-        first, *others = run([next(rest) if a.size else jnp.zeros_like(a) for a in inputs])
+        first, *others = run([next(rest) if _is_argument(a) else _known(a) for a in inputs])
         witness = jnp.stack([pytree.raw(a).ravel()[0].astype(bool) for a in given]).all()
         return [jnp.where(never & witness, jnp.zeros_like(first), first), *others]
 
@@ -55,12 +55,21 @@ def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
         marks = {"inlineable": "false", "xla_cpu_small_call": "true"}
         if any(equation.primitive.name == "dot_general" for equation in equations):
             marks[xla.NO_LIBRARY] = "true"
-        leaves = jax.jit(using_all)(never, *(a for a in inputs if a.size))
+        leaves = jax.jit(using_all)(never, *filter(_is_argument, inputs))
         # The marks go to the call that makes this value.
         leaves[0] = set_xla_metadata(leaves[0], **marks)
     else:
         leaves = run(inputs)
     return jax.tree.unflatten(jax.tree.structure(carry), leaves)
+
+
+def _is_argument(array: Any) -> bool:
+    """A constant is none, since XLA would copy it into the function and leave that unused."""
+    return isinstance(array, jax.core.Tracer) and array.size > 0
+
+
+def _known(array: Any) -> Any:
+    return array if array.size else jnp.zeros_like(array)
 
 
 def _is_plain(equation: Any) -> bool:

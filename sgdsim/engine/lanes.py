@@ -7,7 +7,7 @@ chain and replayed here: common operations directly, and all others by `jax.vmap
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -56,9 +56,14 @@ class Lanes(NamedTuple):
     weighed: Callable[[Tree], Tree] = lambda tree: tree
     """`Ballast.on`, where that is needed."""
 
+    @property
+    def last(self) -> bool:
+        """Whether the chains are on the last axis."""
+        return self.axis == -1
+
     def shape(self, single: Sequence[int]) -> tuple[int, ...]:
         """The shape of all chains' arrays, from that of one."""
-        return (*single, self.width) if self.axis else (self.width, *single)
+        return (*single, self.width) if self.last else (self.width, *single)
 
     def map(
         self, function: Callable[..., Tree], inputs: Tree = True, outputs: Tree = True
@@ -83,7 +88,7 @@ class Lanes(NamedTuple):
         return self._map(lambda *flat: function(*jax.tree.unflatten(structure, flat)), values)
 
     def _map(self, function: Callable[..., Tree], inputs: Sequence[_Value]) -> Any:
-        own = slice(-1) if self.axis else slice(1, None)
+        own = slice(-1) if self.last else slice(1, None)
         single = [
             jax.ShapeDtypeStruct(v.array.shape[own], v.array.dtype) if v.varies else v.array
             for v in inputs
@@ -124,13 +129,14 @@ class Lanes(NamedTuple):
             shape = equation.outvars[0].aval.shape
             results = _bind(equation, *(self._wide(value, shape) for value in inputs))
         elif name == "reduce_sum":
-            summed = tuple(a + 1 + self.axis for a in params["axes"])
+            summed = self._own(params["axes"])
             along_last = arrays[0].ndim - 1 in summed
             results = [sums.over(self.weighed(arrays[0]) if along_last else arrays[0], summed)]
-        elif rows.applies(equation) and not varies[0]:
+        elif rows.applies(equation) and varies[:2] == [False, True]:
             results = [rows.taken(arrays[0], arrays[1], self.axis)]
-        elif not (self.axis and (results := self._moved(equation, inputs))):
-            results = self._vmapped(equation, varies, *arrays)
+        else:
+            results = self._moved(equation, inputs) if self.last else []
+            results = results or self._vmapped(equation, varies, *arrays)
         return [_Value(array, True, fresh=True) for array in results]
 
     def _vmapped(self, equation: Any, varies: list[bool], *arrays: Any) -> list[Any]:
@@ -162,12 +168,17 @@ class Lanes(NamedTuple):
         if value.varies and single is None:
             return value.array
         shape = self.shape(jnp.shape(value.array) if single is None else single)
-        own = [a + 1 + self.axis for a in range(jnp.ndim(value.array) - value.varies)]
-        kept = sorted([*own, *[self.axis % len(shape)] * value.varies])
+        kept = self._own(range(jnp.ndim(value.array) - value.varies))
+        if value.varies:
+            kept = (*kept, len(shape) - 1) if self.last else (0, *kept)
         return lax.broadcast_in_dim(value.array, shape, kept)
 
     def _for_storing(self, value: _Value) -> _Value:
         return _Value(self.weighed(value.array), True) if value.fresh else value
+
+    def _own(self, axes: Iterable[int]) -> tuple[int, ...]:
+        """Where these axes of one chain's array lie in that of all chains."""
+        return tuple(axis if self.last else axis + 1 for axis in axes)
 
     def _arrays(self, values: list[_Value], wide: list[bool]) -> list[Any]:
         return [self._wide(v) if own else v.array for v, own in zip(values, wide, strict=True)]

@@ -61,13 +61,14 @@ class Outline:
         layout, sample = self.step_layout, jax.tree.leaves(self.sample)
         arrays = [leaf.size for leaf in (*sample, *jax.tree.leaves(self.terms))]
         largest = max((leaf.shape for leaf in sample if leaf.ndim), key=math.prod, default=(0,))
+        size = math.prod(largest)
         products = (each for each in equations if each.primitive.name == "dot_general")
         # A factor that is larger than the sample is taken for a matrix that chains share.
-        shared = any(v.aval.size > math.prod(largest) for each in products for v in each.invars)
+        shared = any(v.aval.size > size for each in products for v in each.invars)
         return Sizes(
             values=max(program.size, layout.slots, layout.shuffled, *arrays),
             length=0 if shared else largest[-1],
-            stored=any(rows.applies(e) and e.outvars[0].aval.shape == largest for e in equations),
+            stored=any(rows.applies(e) and e.outvars[0].aval.size == size for e in equations),
         )
 
     def _varying_state(self, program: Program, given: Tree, index: Any) -> Tree:

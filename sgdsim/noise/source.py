@@ -37,7 +37,7 @@ class Block:
         axis: int = -1,
     ) -> None:
         self._first, self._staged, self._axis = first, staged, axis
-        # The axes are those of the time, the slots and the chains. Only the last is vectorised.
+        # The order of the time, the slots and the chains. The last must fill the vector lanes.
         self._axes = "tsc"
         if axis == 0 and layout.slots >= 32:
             self._axes = "tcs"
@@ -57,7 +57,8 @@ class Block:
 
         def pair(pairs: Array) -> Array:
             values = _row(_row(pairs, (offset >> 1) & 1), offset >> 2, self._axes.index("t"))
-            return values if (self._axes == "tcs") == (self._axis == 0) else values.T
+            chains = 0 if self._axes == "tcs" else -1
+            return jnp.moveaxis(values, chains, self._axis)
 
         normals, odd = pair(self._normals), offset & 1
         return Values(

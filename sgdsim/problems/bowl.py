@@ -85,11 +85,14 @@ class Bowl(Problem):
             and step_size <= 0.95 * limit
             and momentum <= 0.99
             # Dense matrices mix coordinates, so large ones round the small ones away.
-            and (self.hessian.ndim == 1 or _rounding(self.hessian) <= 1e-5 * curvatures.min())
+            and (self.hessian.ndim == 1 or _survives_rounding(self.hessian, curvatures))
             and (self.hessian.ndim == 1 or variances.max() <= 1e4 * variances.min())
         )
 
 
-def _rounding(matrix: Floats) -> float:
-    """About the most that rounding a dense matrix to float32 can move an eigenvalue."""
-    return 2.0**-24 * float(np.linalg.norm(matrix, axis=1).max())
+def _survives_rounding(matrix: Floats, eigenvalues: Floats) -> bool:
+    """Whether float32 moves no eigenvalue of a dense matrix by more than about 1e-5 of itself."""
+    if eigenvalues.max() <= 100 * eigenvalues.min():
+        return True
+    error = checks.spectrum(matrix - matrix.astype(np.float32))
+    return bool(np.abs(error).max() <= 1e-5 * eigenvalues.min())

@@ -30,7 +30,8 @@ class PflugMean(Statistic):
     def update(self, memory: Tree, step: Step) -> tuple[Tree, Tree]:
         product = pytree.inner(memory, step.gradient)
         # Made to wait for the product, the new gradient can overwrite the old one without copies.
-        return jax.tree.map(lambda part: part + 0 * product, step.gradient), product
+        zero = jnp.copysign(0.0, product)
+        return jax.tree.map(lambda part: part + zero, step.gradient), product
 
 
 class ConditionalPflugMean(Statistic):

@@ -53,6 +53,31 @@ def test_a_problem_may_have_numbers_that_xla_finds_no_use_for():
     assert (sgdsim.simulate(problem, 0.5, steps=2).final_iterates == 0.75).all()
 
 
+def test_a_users_function_may_close_over_an_array_that_begins_with_zero():
+    weights = np.array([0.0, -2.0, 1.0])
+    statistics = [{"weighted": lambda theta: (theta * weights).sum()}, "mean"]
+    result = sgdsim.stationary(sgdsim.Quadratic([1, 0.6, 0.3], 1), 0.1, statistics=statistics)
+    assert result["weighted"].value == pytest.approx(result["mean"].value @ weights)
+
+
+@pytest.mark.parametrize("columns", [3, 40])
+def test_a_users_own_table_gives_the_chains_of_a_finite_sum(columns):
+    random = np.random.default_rng(0)
+    features, labels = random.normal(size=(300, columns)), random.normal(size=300)
+    features[0, 0] = 0
+
+    def sample(draw):
+        row = draw.integers(300)
+        return jnp.asarray(features)[row], jnp.asarray(labels)[row]
+
+    own = sgdsim.Custom(lambda theta, row: (row[0] @ theta - row[1]) ** 2 / 2, sample, features[1])
+    found, wanted = (
+        sgdsim.simulate(problem, 0.01, start=features[1], steps=99, records=1).final_iterates
+        for problem in (own, sgdsim.FiniteSum(features, labels))
+    )
+    np.testing.assert_allclose(found, wanted, atol=1e-12)
+
+
 def test_long_vectors_give_the_same_chains_alone_as_in_tiles():
     problem = sgdsim.LeastSquares(np.ones(600), optimum=1)
     few, many = (sgdsim.simulate(problem, 1e-3, chains=n, steps=9).final_iterates for n in (3, 200))

@@ -227,3 +227,18 @@ def test_bad_input_is_refused_before_any_compilation(call, error, words, compila
     with pytest.raises(error, match=words):
         call()
     assert not compilations
+
+
+def test_float32_is_for_dense_matrices_that_rounding_leaves_alone():
+    basis, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(200, 200)))
+    assert Quadratic(basis / np.arange(1, 201) @ basis.T, 1).stationary_law(0.01).fits_float32
+    # Equal entries round alike, which here moves the least curvature by 8e-5 of itself.
+    signs = np.repeat([1, -1], 100)
+    blocks = 0.59 * np.outer(signs, signs) + 0.00059 / 200**0.5 + 0.056 * np.eye(200)
+    assert not Quadratic(blocks, 1).stationary_law(0.01).fits_float32
+
+
+def test_an_overflow_in_the_burn_in_is_forgotten():
+    options = {"start": 1e20, "estimator": "raw", "precision": "float32", "burn_in": 500}
+    found = stationary(Quadratic([1, 0.3], 1), 0.5, **options)["pflug_mean"]
+    assert abs(found.value - found.exact) < 4.5 * found.stderr
