@@ -118,6 +118,8 @@ class Lanes(NamedTuple):
             return [_Value(array, False) for array in _bind(equation, *arrays)]
         if name == "cond":
             return self._branch(params["branches"], inputs[0], inputs[1:])
+        if name == "scan" and _only_carries(equation):
+            return self._loop(params, inputs)
         if name == "dot_general" and _is_small(equation, all(varies)):
             return self._map(functools.partial(_multiply_and_sum, equation), inputs)[0]
         if name == "dot_general" and params["precision"]:
@@ -190,16 +192,36 @@ class Lanes(NamedTuple):
             return [self._map(lax.select_n, [index, *cases])[0][0] for cases in sides]
         inputs = list(map(self._for_storing, inputs))
         varies = [False] * len(branches[0].out_avals)
+        for branch in branches:
+            varies = self._spread(branch, inputs, varies)
 
         def run(branch: Any) -> list[Any]:
-            outputs = self._replay(branch, inputs)
-            varies[:] = [old or value.varies for old, value in zip(varies, outputs, strict=True)]
-            return self._arrays(outputs, varies)
+            return self._arrays(self._replay(branch, inputs), varies)
 
-        for branch in branches:
-            jax.eval_shape(functools.partial(run, branch))
         arrays = lax.switch(index.array, [functools.partial(run, branch) for branch in branches])
         return list(map(_Value, arrays, varies))
+
+    def _loop(self, params: Any, inputs: list[_Value]) -> list[_Value]:
+        """A loop of a fixed length. What it carries stays shared for as long as it can."""
+        body, known = params["jaxpr"], None
+        split = len(inputs) - len(body.out_avals)
+        constants, varies = inputs[:split], [value.varies for value in inputs[split:]]
+        while varies != known:
+            known, first = varies, self._arrays(inputs[split:], varies)
+            varies = self._spread(body, [*constants, *map(_Value, first, known)], known)
+
+        def turn(carry: list[Any], _: None) -> tuple[list[Any], None]:
+            outputs = self._replay(body, [*constants, *map(_Value, carry, varies)])
+            return self._arrays(outputs, varies), None
+
+        last, _ = lax.scan(turn, first, length=params["length"], unroll=params["unroll"])
+        return list(map(_Value, last, varies))
+
+    def _spread(self, program: Any, inputs: list[_Value], varies: list[bool]) -> list[bool]:
+        """``varies``, and also true for each output of the program that differs between chains."""
+        found: list[bool] = []
+        jax.eval_shape(lambda: found.extend(v.varies for v in self._replay(program, inputs)))
+        return [old or new for old, new in zip(varies, found, strict=True)]
 
 
 def varying(function: Callable[..., Tree], inputs: Tree, *shapes: Tree) -> Tree:
@@ -226,6 +248,12 @@ def _starts(indices: list[_Value]) -> list[Any]:
     """Where a slice starts, with 0 for the axis of chains."""
     starts = [jnp.asarray(index.array) for index in indices]
     return [*starts, jnp.zeros_like(starts[0]) if starts else 0]
+
+
+def _only_carries(scan: Any) -> bool:
+    """Whether a scan is a plain loop, which neither reads nor stacks a row at each turn."""
+    body, outer = scan.params["jaxpr"], (*scan.invars, *scan.outvars)
+    return [a.shape for a in (*body.in_avals, *body.out_avals)] == [v.aval.shape for v in outer]
 
 
 def _is_small(equation: Any, all_vary: bool) -> bool:

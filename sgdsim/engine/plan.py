@@ -53,10 +53,11 @@ def plan_for(platform: str, chains: int, sizes: Sizes) -> Plan:
     long = _LONG if sizes.stored else min(max(4 * chains / cores(), _LONG), _VERY_LONG)
     if sizes.length >= long:
         axis, idle = 0, 2
-        widest = _power_of_two(2048 / values, _power_of_two(_BLOCK_VALUES / values, 1, _LANES), 64)
+        # Each tile makes its own pass over a table at every reading.
+        widest = _power_of_two(_BLOCK_VALUES / values, 1, 64 if sizes.stored else _LANES)
     else:
         axis, idle = -1, _IDLE_LANES
-        # A loop over fewer than 128 chains is vectorised so poorly that the cache matters less.
+        # A loop over fewer than 128 chains has so much overhead that the cache matters less.
         narrowest = _power_of_two(_BLOCK_VALUES / values, _LANES, 128)
         widest = 1 if values > 2**14 else _power_of_two(_TILE_VALUES / values, narrowest, 4096)
     # Few widths, so that similar runs share a kernel; and none that leaves a ragged end of a loop.

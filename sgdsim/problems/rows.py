@@ -16,18 +16,20 @@ from sgdsim.problems.bowl import times
 from sgdsim.problems.linear_model import LOSSES
 from sgdsim.pytree import Frozen, static
 
-_BLOCK = 1024  # rows at a time, so that memory does not grow as rows * chains
+# So many entries at a time stay in cache, and memory does not grow as rows * chains.
+_BLOCK_ENTRIES = 2**15
 
 
 def mean_over(total: Callable[..., Array], *stored: Floats) -> Array:
-    """A mean over rows, from the ``total`` of each block of these arrays."""
-    columns, rows = [jnp.asarray(column) for column in stored], len(stored[0])
-    blocks = (rows - 1) // _BLOCK
+    """A mean over rows, from the ``total`` of each block of these arrays. The first is 2-D."""
+    columns, (rows, dim) = [jnp.asarray(column) for column in stored], stored[0].shape
+    size = 64 * min(max(_BLOCK_ENTRIES // (64 * dim), 1), 16)
+    blocks = (rows - 1) // size
 
     def add(i: Array, so_far: Array) -> Array:
-        return so_far + total(*(lax.dynamic_slice_in_dim(c, i * _BLOCK, _BLOCK) for c in columns))
+        return so_far + total(*(lax.dynamic_slice_in_dim(c, i * size, size) for c in columns))
 
-    last = total(*(column[blocks * _BLOCK :] for column in columns))
+    last = total(*(column[blocks * size :] for column in columns))
     return (lax.fori_loop(0, blocks, add, last) if blocks else last) / rows
 
 

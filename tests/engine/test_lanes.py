@@ -34,6 +34,10 @@ FUNCTIONS = {
     "own branch": lambda x, m, s: lax.cond(x[0] > 0, lambda: (x * 2, s), lambda: (-x, s + 1)),
     "loop": lambda x, m, s: lax.while_loop(lambda v: v @ v < 50, lambda v: 2 * v, x),
     "scan": lambda x, m, s: lax.scan(lambda c, row: (c + row.sum(), c), s, m),
+    "fixed loop": lambda x, m, s: lax.fori_loop(
+        0, 3, lambda i, c: (c[1], c[2], c[2] + x[i], c[3] * s + i), (s, s, 0.0, s)
+    ),
+    "own row": lambda x, m, s: jnp.asarray(LARGE)[(30 * x[0]).astype(int)],
     "remat": lambda x, m, s: jax.grad(jax.checkpoint(lambda v: jnp.sin(v).prod()))(x),
     "solve": lambda x, m, s: jnp.linalg.solve(m @ m.T + np.eye(3), x),
     "constant": lambda x, m, s: (s, 2.0, jnp.ones(2)),
