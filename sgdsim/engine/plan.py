@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-# A tile's arrays and a block of noise should stay in the second-level cache. Smaller tiles gain
-# nothing from the first level, and cost more calls.
-_TILE_VALUES = 8192
+# A tile's arrays should stay in the first-level cache, and a block of noise in the second. But
+# each tile costs a call, so past so many tiles they grow to fit the second too.
+_TILE_VALUES, _MANY_TILES, _LARGE_TILE_VALUES = 1536, 32, 8192
 _BLOCK_VALUES = 65_536
 _LANES = 16
 _IDLE_LANES = 24  # a step on a tile costs about as much as this many more chains would
@@ -59,7 +59,9 @@ def plan_for(platform: str, chains: int, sizes: Sizes) -> Plan:
         axis, idle = -1, _IDLE_LANES
         # A loop over fewer than 128 chains has so much overhead that the cache matters less.
         narrowest = _power_of_two(_BLOCK_VALUES / values, _LANES, 128)
-        widest = 1 if values > 2**14 else _power_of_two(_TILE_VALUES / values, narrowest, 4096)
+        room = min(max(_TILE_VALUES, chains * values / _MANY_TILES), _LARGE_TILE_VALUES)
+        room = room if sizes.length else _LARGE_TILE_VALUES  # each matrix product is a call
+        widest = 1 if values > 2**14 else _power_of_two(room / values, narrowest, 4096)
     # Few widths, so that similar runs share a kernel; and none that leaves a ragged end of a loop.
     grain = max(4 * _LANES, widest // 8)
     widths = {*(1 << power for power in range(widest.bit_length())), *range(grain, widest, grain)}
