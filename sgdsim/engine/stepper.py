@@ -72,9 +72,9 @@ class Stepper:
             self._numbers, self._key, tile, Span(edges, np.bool_(len(due)))
         )
         jax.block_until_ready(tile.chains)
-        if not due:
-            speed = (limit - at) / (time.perf_counter() - began)
-            self._chunk = min(speed * _CHUNK_SECONDS, 8 * (limit - at))
+        fitting = (ends[-1] - at) * min(_CHUNK_SECONDS / (time.perf_counter() - began), 8)
+        # Readings take time too, so a chunk with some shows only how long one may safely be.
+        self._chunk = max(self._chunk, fitting) if due else fitting
         count, leaves = len(piece.chains), jax.tree.leaves(taken) if due else ()
         readings = [np.asarray(values)[: len(due), ..., :count] for values in leaves]
         return Piece(piece.chains, ends[-1], piece.read + len(due), tile), readings
