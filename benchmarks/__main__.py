@@ -1,8 +1,9 @@
 """Run the benchmarks: ``python -m benchmarks [NAME ...]``. Keep the machine otherwise idle."""
 
 import argparse
-import importlib
 import platform
+import subprocess
+import sys
 
 import jax
 
@@ -11,6 +12,7 @@ from sgdsim.engine import plan
 DEFAULT = ("throughput", "paths", "interfaces", "scaling", "memory", "time_to_answer")
 DEFAULT += ("features", "formulas", "readers")
 SLOW = ("accelerator", "coverage", "held_out", "jobs", "networks")
+RUN = "from benchmarks.{} import main; main()"
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -21,4 +23,6 @@ if __name__ == "__main__":
     print(f"{plan.cores()} cores, Python {platform.python_version()}, jax {jax.__version__}")
     for name in names:
         print(flush=True)
-        importlib.import_module(f"benchmarks.{name}").main()
+        # A process each: Linux counts a parent's memory in the peak of those that it starts.
+        if status := subprocess.call([sys.executable, "-c", RUN.format(name)]):
+            sys.exit(status)
