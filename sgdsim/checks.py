@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 # Relative to the diagonal: wide enough for a matrix that was computed in float32.
 _ASYMMETRY = 1e-6
 
+# Of a Hessian and a noise covariance, their correlations, and the Hessian's rounding error.
 _eigenvalues = remembered(np.linalg.eigvalsh, results=5)
 
 

@@ -2,7 +2,7 @@
 
 LLVM unrolls a loop of under 300 operations in all, and XLA lets it vectorise only what is still a
 loop. So an array with a short last axis would be worked one number at a time. A few turns of
-x * 1 + 0 take the loop past that size, and cost far less than its vectors save.
+x * 1 - 0 take the loop past that size, and cost far less than its vectors save.
 """
 
 import math
@@ -45,5 +45,5 @@ class Ballast(NamedTuple):
             return array
         one, zero = (number.astype(array.dtype) for number in self)
         for _ in range(math.ceil((_UNROLLED / array.shape[-1] - _LEAST_WORK) / 2)):
-            array = array * one + zero
+            array = array * one - zero  # adding would turn -0.0 into 0.0
         return array

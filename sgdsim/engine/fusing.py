@@ -64,11 +64,12 @@ def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
 
 
 def _is_argument(array: Any) -> bool:
-    """A constant is none, since XLA would copy it into the function and leave that unused."""
+    """Constants are not passed: XLA would copy them in, and leave the argument unused."""
     return isinstance(array, jax.core.Tracer) and array.size > 0
 
 
 def _known(array: Any) -> Any:
+    """An empty array is made anew, since a traced one would become an argument after all."""
     return array if array.size else jnp.zeros_like(array)
 
 

@@ -202,7 +202,7 @@ class Lanes(NamedTuple):
         return list(map(_Value, arrays, varies))
 
     def _loop(self, params: Any, inputs: list[_Value]) -> list[_Value]:
-        """A loop of a fixed length. What it carries stays shared for as long as it can."""
+        """A loop with no rows, and so no direction. Its carry stays shared where it can."""
         body, known = params["jaxpr"], None
         split = len(inputs) - len(body.out_avals)
         constants, varies = inputs[:split], [value.varies for value in inputs[split:]]
@@ -252,6 +252,7 @@ def _starts(indices: list[_Value]) -> list[Any]:
 
 def _only_carries(scan: Any) -> bool:
     """Whether a scan is a plain loop, which neither reads nor stacks a row at each turn."""
+    # Rows have one axis more outside the body than inside it.
     body, outer = scan.params["jaxpr"], (*scan.invars, *scan.outvars)
     return [a.shape for a in (*body.in_avals, *body.out_avals)] == [v.aval.shape for v in outer]
 

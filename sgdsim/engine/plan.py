@@ -59,8 +59,9 @@ def plan_for(platform: str, chains: int, sizes: Sizes) -> Plan:
         axis, idle = -1, _IDLE_LANES
         # A loop over fewer than 128 chains has so much overhead that the cache matters less.
         narrowest = _power_of_two(_BLOCK_VALUES / values, _LANES, 128)
-        room = min(max(_TILE_VALUES, chains * values / _MANY_TILES), _LARGE_TILE_VALUES)
-        room = room if sizes.length else _LARGE_TILE_VALUES  # each matrix product is a call
+        # A product with a shared matrix is a call for each tile, so those tiles are large too.
+        least = _TILE_VALUES if sizes.length else _LARGE_TILE_VALUES
+        room = min(max(least, chains * values / _MANY_TILES), _LARGE_TILE_VALUES)
         widest = 1 if values > 2**14 else _power_of_two(room / values, narrowest, 4096)
     # Few widths, so that similar runs share a kernel; and none that leaves a ragged end of a loop.
     grain = max(4 * _LANES, widest // 8)

@@ -9,15 +9,20 @@ from sgdsim import tracing
 
 
 def applies(equation: Any) -> bool:
-    """Whether a traced operation is ``table[rows]``, on a table that int32 can index."""
+    """Whether a traced operation is ``table[rows]``, on a table that int32 can index.
+
+    Its first two inputs are those. A slice has further starts, which cannot move a whole row.
+    """
     name, params = equation.primitive.name, equation.params
     if name not in ("gather", "dynamic_slice") or len(equation.invars) < 2:
         return False
     table, places = (value.aval for value in equation.invars[:2])
     if tuple(params["slice_sizes"]) != (1, *table.shape[1:]) or not 0 < table.size < 2**31:
         return False
+    if name == "dynamic_slice":
+        return True
     rest = tuple(range(places.ndim - 1, places.ndim + table.ndim - 2))
-    return name == "dynamic_slice" or (
+    return (
         params["dimension_numbers"] == lax.GatherDimensionNumbers(rest, (0,), (0,))
         and params["mode"] != lax.GatherScatterMode.FILL_OR_DROP
     )
@@ -26,7 +31,8 @@ def applies(equation: Any) -> bool:
 def taken(table: Array, places: Array, axis: int) -> Array:
     """That operation, with the chains on the first or the last ``axis`` of ``places``."""
     table = jnp.asarray(table)
-    rows = jnp.clip(places, 0, len(table) - 1).astype(jnp.int32)
+    last = min(len(table) - 1, jnp.iinfo(places.dtype).max)  # or a narrow type would wrap it
+    rows = jnp.clip(places, 0, last).astype(jnp.int32)
     if rows.ndim == 1:  # a slice, as a gather of one row
         rows = jnp.moveaxis(rows[None, None], -1, axis)
     if axis == 0:

@@ -107,7 +107,7 @@ class Projected(Problem):
         return f"unconstrained_{name}" if self.optimum is None and name != "loss" else name
 
     def knows(self, method: str) -> bool:
-        return method == "project" or self.problem.knows(method)
+        return method == "project" or (super().knows(method) and self.problem.knows(method))
 
     def is_cheap(self, method: str) -> bool:
         return method == "project" or self.problem.is_cheap(method)

@@ -5,7 +5,7 @@ import pytest
 from jax import lax
 
 from sgdsim import tracing
-from sgdsim.engine import lanes
+from sgdsim.engine import ballast, lanes
 
 MATRIX = np.arange(12.0).reshape(3, 4) / 7
 LARGE = np.cos(np.arange(120.0)).reshape(40, 3)
@@ -38,6 +38,10 @@ FUNCTIONS = {
         0, 3, lambda i, c: (c[1], c[2], c[2] + x[i], c[3] * s + i), (s, s, 0.0, s)
     ),
     "own row": lambda x, m, s: jnp.asarray(LARGE)[(30 * x[0]).astype(int)],
+    "narrow index": lambda x, m, s: (
+        jnp.arange(300.0)[(100 + abs(x[0])).astype("uint8")],
+        jnp.take(np.arange(200.0), (100 + x).astype("int8"), mode="clip"),
+    ),
     "remat": lambda x, m, s: jax.grad(jax.checkpoint(lambda v: jnp.sin(v).prod()))(x),
     "solve": lambda x, m, s: jnp.linalg.solve(m @ m.T + np.eye(3), x),
     "constant": lambda x, m, s: (s, 2.0, jnp.ones(2)),
@@ -68,3 +72,9 @@ def test_it_knows_which_outputs_vary():
 
     scalar = jax.ShapeDtypeStruct((), jnp.float32)
     assert lanes.varying(function, (True, False), scalar, scalar) == (True, False, (True, False))
+
+
+def test_ballast_changes_no_bit():
+    values = np.resize(np.float32([-0.0, 0.0, np.inf, -1.5, 3e38]), (4, 16))
+    weighed = jax.jit(lambda step, array: ballast.Ballast.at(step).on(array))(7, values)
+    assert np.asarray(weighed).tobytes() == values.tobytes()
