@@ -1,3 +1,5 @@
+import signal
+
 import hypothesis
 import jax
 import matplotlib
@@ -6,6 +8,8 @@ import pytest
 import sgdsim
 
 matplotlib.use("agg")
+# A shell's background jobs ignore SIGINT, and so would the runs that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # The library must not lean on silent promotion of types or ranks.
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")

@@ -30,9 +30,7 @@ def test_a_closed_pipe_is_quiet_and_the_result_is_still_saved(tmp_path):
 def test_ctrl_c(tmp_path):
     own = tmp_path / "own.py"
     own.write_text("import sgdsim\nproblem = sgdsim.Quadratic(1, 1)\nprint('ready')")
-    # A test run in the background would pass on its deafness to SIGINT.
-    code = "import signal, sgdsim.cli as c; signal.signal(2, signal.default_int_handler); c.main()"
-    line = [sys.executable, "-c", code, "stationary", f"--problem={own}:problem", "--steps=1e9"]
+    line = [*COMMAND, "stationary", f"--problem={own}:problem", "--steps=1e9"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         try:
             assert child.stderr.readline() == b"ready\n"
