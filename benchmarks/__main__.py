@@ -7,7 +7,7 @@ import sys
 
 import jax
 
-from sgdsim.engine import plan
+from sgdsim.engine import devices
 
 DEFAULT = ("throughput", "paths", "interfaces", "scaling", "memory", "time_to_answer")
 DEFAULT += ("features", "formulas", "readers")
@@ -20,7 +20,7 @@ if __name__ == "__main__":
     names = parser.parse_args().names or DEFAULT
     if unknown := set(names) - {*DEFAULT, *SLOW}:
         parser.error(f"no benchmark is named {', '.join(unknown)}")
-    print(f"{plan.cores()} cores, Python {platform.python_version()}, jax {jax.__version__}")
+    print(f"{devices.cores()} cores, Python {platform.python_version()}, jax {jax.__version__}")
     for name in names:
         print(flush=True)
         # A process each: Linux counts a parent's memory in the peak of those that it starts.

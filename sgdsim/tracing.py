@@ -24,9 +24,22 @@ _SMOOTH_FUNCTIONS = ("logaddexp", "softplus", "log_sigmoid", "log_softmax")
 
 @contextlib.contextmanager
 def precise() -> Iterator[None]:
-    """Allow float64 and forbid TF32, in this thread and for this block only."""
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+    """Allow float64, forbid TF32 and compute on the host, in this thread and for this block only.
+
+    So only chains, whose kernels name their devices, ever go to an accelerator.
+    """
+    with (
+        jax.enable_x64(True),
+        jax.default_matmul_precision("highest"),
+        jax.default_device(host_platform()),
+    ):
         yield
+
+
+def host_platform() -> str | None:
+    """JAX's name for the CPU, unless JAX_PLATFORMS leaves that out."""
+    allowed = jax.config.jax_platforms  # type: ignore[attr-defined]
+    return "cpu" if not allowed or "cpu" in allowed.split(",") else None
 
 
 @contextlib.contextmanager
@@ -60,7 +73,7 @@ class Code(Generic[T]):
                 *arguments
             )
         digest = hashlib.blake2b(f"{program}{jax.tree.structure(self.output)}".encode())
-        for constant in _constants(program):
+        for constant in constants(program):
             digest.update(np.asarray(pytree.raw(constant)).tobytes())
         self._digest = digest.digest()
 
@@ -81,24 +94,13 @@ class Snapshot:
         program, self.output = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(
             *arguments
         )
-        constants = [np.array(c) if isinstance(c, np.ndarray) else c for c in program.consts]
-        self._program = ClosedJaxpr(program.jaxpr, constants)
+        copies = [np.array(c) if isinstance(c, np.ndarray) else c for c in program.consts]
+        self._program = ClosedJaxpr(program.jaxpr, copies)
 
     def __call__(self, *arguments: Any) -> Any:
         leaves = pytree.cast_like(jax.tree.leaves(arguments), list(self._program.in_avals))
         outputs = jaxpr_as_fun(self._program)(*leaves)
         return jax.tree.unflatten(jax.tree.structure(self.output), outputs)
-
-
-def stored(compute: Callable[[], T], natural: Any) -> T:
-    """``compute()``, written to memory once however many loops read it.
-
-    ``natural`` holds traced numbers from 0 up, so the branch is always taken, which XLA cannot
-    know. An optimization_barrier would be plainer, but jax 0.10 removes it before it fuses.
-    """
-    return jax.lax.cond(
-        natural.ravel()[0] >= 0, compute, lambda: pytree.zeros_like(jax.eval_shape(compute))
-    )
 
 
 def is_smooth(program: Any) -> bool:
@@ -107,7 +109,7 @@ def is_smooth(program: Any) -> bool:
     def has_kink(equation: Any) -> bool:
         if equation.params.get("name") in _SMOOTH_FUNCTIONS:
             return False
-        return equation.primitive.name in _KINKS or not all(map(is_smooth, _nested(equation)))
+        return equation.primitive.name in _KINKS or not all(map(is_smooth, nested(equation)))
 
     return not any(map(has_kink, program.eqns))
 
@@ -116,19 +118,20 @@ def equations(program: Any) -> Iterator[Any]:
     """The operations of a traced program, and of the programs nested in it."""
     for equation in program.eqns:
         yield equation
-        for inner in _nested(equation):
+        for inner in nested(equation):
             yield from equations(inner)
 
 
-def _constants(program: Any) -> Iterator[Any]:
+def constants(program: Any) -> Iterator[Any]:
     """The arrays that a traced program closes over, in its nested programs too."""
     yield from getattr(program, "consts", ())
     for equation in equations(program):
-        for inner in _nested(equation):
+        for inner in nested(equation):
             yield from getattr(inner, "consts", ())
 
 
-def _nested(equation: Any) -> list[Any]:
+def nested(equation: Any) -> list[Any]:
+    """The programs that an operation holds, such as a loop's body."""
     values = (v if isinstance(v, tuple) else (v,) for v in equation.params.values())
     return [value for group in values for value in group if hasattr(value, "eqns")]
 

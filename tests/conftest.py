@@ -3,9 +3,11 @@ import signal
 import hypothesis
 import jax
 import matplotlib
+import numpy as np
 import pytest
 
 import sgdsim
+from sgdsim.engine import progress
 
 matplotlib.use("agg")
 # A shell's background jobs ignore SIGINT, and so would the runs that tests interrupt.
@@ -22,7 +24,33 @@ def own_compilation_cache(tmp_path_factory):
     """Commands in other processes share a cache that is not the user's."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv("DRJIT_CACHE_DIR", str(tmp_path_factory.mktemp("drjit")))
         yield
+
+
+@pytest.fixture
+def drjit():
+    """The module, where it can run the fused kernel."""
+    module = pytest.importorskip("drjit")
+    if not module.has_backend(module.JitBackend.LLVM):
+        pytest.skip("Dr.Jit finds no libLLVM.")
+    return module
+
+
+@pytest.fixture(params=["plain", "xla", "fused"])
+def kernel(request, monkeypatch):
+    """Each kernel in turn is forced."""
+    if request.param == "fused":
+        request.getfixturevalue("drjit")
+    monkeypatch.setenv("SGDSIM_KERNEL", request.param)
+    return request.param
+
+
+@pytest.fixture
+def log(capsys):
+    """A function that gives what has been said on stderr, as in a new process."""
+    progress.say_once.cache_clear()
+    return lambda: capsys.readouterr().err
 
 
 @pytest.fixture
@@ -55,3 +83,16 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def same():
+    """Assert that two results have the same numbers: bit for bit, or else up to rounding."""
+
+    def same(found, wanted, rounding=0.0):
+        found, wanted = found.to_xarray(), wanted.to_xarray()
+        assert set(found) == set(wanted)
+        for name, values in wanted.items():
+            np.testing.assert_allclose(found[name], values, rounding, rounding, err_msg=name)
+
+    return same

@@ -37,6 +37,7 @@ def compare(
     tail_fraction: float = 0.5,
     false_alarms: bool = True,
     seed: int = 0,
+    precision: str = "auto",
     progress: bool = True,
 ) -> Comparison:
     """Run step-size rules on the same samples, and score them at equal gradient evaluations.
@@ -62,6 +63,7 @@ def compare(
         tail_fraction: The share of the steps so far that the tail average covers.
         false_alarms: Whether to run the rules on a random walk too, which compiles another kernel.
         seed: Any whole number from 0 up.
+        precision: Of the state. "auto" is float64, since a rule may cut its steps to any size.
         progress: Whether a long run shows its progress on stderr.
 
     >>> import sgdsim
@@ -84,7 +86,8 @@ def compare(
         baseline = "step_decay" if "step_decay" in chosen else next(iter(chosen))
     chosen.setdefault(checks.choice("baseline", baseline, chosen | RULES), RULES.get(baseline))
 
-    outcomes, parts, knowing = [], [], set()
+    outcomes, parts, sites, knowing = [], [], [], set()
+    dtype = common.dtype_of(precision, fits_float32=False)
     walks: dict[Any, dict[str, Floats]] = {}
     walk_steps = min(steps, walk.MAX_STEPS)
     held_out = any(held_out_of(setting.problem) for setting in settings.values())
@@ -92,14 +95,19 @@ def compare(
         match, entrants = Match(setting, scored, tail_fraction), _entrants(chosen, setting)
         knowing |= {rule for rule, each in entrants.items() if each.knows_horizon}
         label = f"compare, {name} ({number + 1} of {len(settings)})" if progress else None
-        ensemble = match.ensemble([*entrants.values()], chains, seed, stream=number, label=label)
+        ensemble = match.ensemble(
+            [*entrants.values()], chains, seed, stream=number, dtype=dtype, label=label
+        )
         readings = zip(entrants.items(), ensemble.advance(match.stops.tolist()), strict=True)
         outcomes.append({rule: match.outcome(each, read) for (rule, each), read in readings})
+        sites.append(ensemble.site)
         reacting = {k: entrants[k].method for k, each in outcomes[-1].items() if each.reacts}
         like = setting.problem.start
         shape = repr((jax.tree.map(np.shape, like), [*reacting]))
         if false_alarms and reacting and shape not in walks:
-            counts = walk.false_cuts([*reacting.values()], like, chains, walk_steps, seed, progress)
+            counts = walk.false_cuts(
+                [*reacting.values()], like, chains, walk_steps, seed, dtype, progress
+            )
             walks[shape] = dict(zip(reacting, counts, strict=True))
         false_cuts = walks.get(shape, {})
         parts.append(scores.of_problem(outcomes[-1], false_cuts, [*chosen], baseline, held_out))
@@ -125,7 +133,7 @@ def compare(
         }
         for (name, each), ran in zip(settings.items(), outcomes, strict=True)
     }
-    record = common.provenance(setting.problem, ensemble, steps, seed) | {
+    record = common.provenance(setting.problem, ensemble, steps, seed, sites) | {
         "tasks": described,
         "momentum": momentum,
         "baseline": baseline,

@@ -61,12 +61,13 @@ def counts(
     chains: int,
     seed: int,
     stream: int = 0,
+    dtype: Any = np.float64,
     progress: bool = False,
 ) -> Floats:
     """How often each method has cut by each stop, in the shape (methods, stops, chains)."""
     panel = Panel([Chain(problem, each, Point(start), {"log": Cuts()}) for each in methods])
     label = f"cuts on {type(problem).__name__}" if progress else None
-    readings = Ensemble(panel, chains, seed, stream=stream, label=label).advance(stops)
+    readings = Ensemble(panel, chains, seed, stream=stream, dtype=dtype, label=label).advance(stops)
     return np.array([reading.values["log"].cuts for reading in readings], np.float64)
 
 

@@ -1,6 +1,7 @@
 """False alarms: a random walk never settles, so every cut on one is a mistake."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -33,7 +34,13 @@ class Walk(Problem):
 
 
 def false_cuts(
-    methods: Sequence[Method], like: Tree, chains: int, steps: int, seed: int, progress: bool
+    methods: Sequence[Method],
+    like: Tree,
+    chains: int,
+    steps: int,
+    seed: int,
+    dtype: Any,
+    progress: bool,
 ) -> Floats:
     """How often each method cuts on each chain of a walk from 0, in parameters like ``like``."""
     origin = jax.tree.map(np.zeros_like, like)
@@ -45,5 +52,6 @@ def false_cuts(
         chains=chains,
         seed=seed,
         stream=_STREAM,
+        dtype=dtype,
         progress=progress,
     )[:, 0]

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import jax
 
-from sgdsim.engine import plan
+from sgdsim.engine import devices
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,7 +25,7 @@ def from_both_ends(
     On the second thread, ``work`` gets an event that is set once no result is wanted any more.
     """
     futures: list[Future[R]] = [Future() for _ in items]
-    stop, device = threading.Event(), plan.default_device()
+    stop, device = threading.Event(), jax.config.jax_default_device  # type: ignore[attr-defined]
 
     def from_the_back() -> None:
         with jax.default_device(device):  # the setting does not reach a new thread by itself
@@ -39,7 +39,7 @@ def from_both_ends(
                     return
 
     try:
-        if plan.cores() > 1:
+        if devices.cores() > 1:
             threading.Thread(target=from_the_back, name="sgdsim claims").start()
         for item, future in zip(items, futures, strict=True):
             # Cancelling succeeds only where the other thread has not begun.

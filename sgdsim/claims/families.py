@@ -11,7 +11,7 @@ from sgdsim import theory, tracing
 from sgdsim.checks import Floats
 from sgdsim.claims.conditioned import KAPPAS, conditioned, side_by_side
 from sgdsim.claims.runs import counts
-from sgdsim.engine import xla
+from sgdsim.engine import host
 
 HORIZON = 2**20
 FLOORS = (np.array(KAPPAS) - 1) / 8
@@ -66,5 +66,5 @@ def best_of_families(go_on: Callable[[], None] = lambda: None) -> dict[str, Floa
         for t in counts(HORIZON).reshape(-1, _BLOCK):
             go_on()
             shapes, weights = _shapes(t).take(indices, axis=1), t * (t > HORIZON // 4)
-            state = np.asarray(xla.jit(_follow)(*fixed, state, shapes, weights))
+            state = np.asarray(host.jit(_follow)(*fixed, state, shapes, weights))
     return {name: state[2][:, names == name].min(axis=1) for name in _FAMILIES}

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from sgdsim import __version__
 from sgdsim.cli import cache, commands, flags, process
 from sgdsim.config.fields import kinds_of
+from sgdsim.engine import memory
 from sgdsim.engine.stopping import Stopped
 from sgdsim.errors import InputError
 from sgdsim.recipes import messages
@@ -54,6 +55,7 @@ def _run(words: list[str], whole: bool) -> int:
         return 0
     if whole:
         cache.enable()
+        memory.share_cards()
     stdout = sys.stdout
     # Whatever a user's own code prints must stay out of the result.
     with messages.as_flags(kinds_of(command.config)), contextlib.redirect_stdout(sys.stderr):

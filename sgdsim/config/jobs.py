@@ -71,7 +71,7 @@ class SbatchConfig:
     time: str = "04:00:00"
     """The limit, as SLURM writes it. Shortly before it, a task saves its work and is requeued."""
     nodes: int = 1
-    """For each shard, with one process on each."""
+    """For each shard. Each has one process, or for chains one for each of its GPUs."""
     cpus: int = 4
     """On each node."""
     gpus: str | None = None

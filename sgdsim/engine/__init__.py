@@ -1,1 +1,1 @@
-"""One kernel that steps many chains of any problem, under any method."""
+"""Runs many chains of any problem, under any method."""

@@ -9,13 +9,12 @@ import numpy as np
 
 from sgdsim import checks, noise, pytree
 from sgdsim.checks import Floats
-from sgdsim.engine import pieces, placement, plan
-from sgdsim.engine.kernel import Tile
+from sgdsim.engine import devices, pieces, placement
+from sgdsim.engine.kernels.base import Tile
 from sgdsim.engine.leg import Leg
 from sgdsim.engine.pieces import Piece
 from sgdsim.engine.program import Program
-from sgdsim.engine.stepper import Stepper
-from sgdsim.errors import InputError
+from sgdsim.engine.stepper import Site, Stepper
 from sgdsim.pytree import Tree
 
 MAX_CHAINS = 2**31
@@ -55,13 +54,6 @@ class Ensemble:
         self.steps = 0
         self.dtype = np.dtype(dtype)
         place = placement.current()
-        devices = place.devices or (plan.default_device(),)
-        self.device = devices[0]
-        if self.device.platform == "tpu" and self.dtype == np.float64:
-            raise InputError(
-                "This run needs float64, which a TPU lacks. Run it on a CPU or a GPU, or pass "
-                "precision='float32' if you know its scales to be safe."
-            )
         first = 0 if pilot else place.first
         self._stepper = Stepper(
             program,
@@ -70,11 +62,16 @@ class Ensemble:
             key=noise.key_of(seed, stream),
             dtype=dtype,
             readings=readings,
-            devices=devices,
+            devices=place.devices or devices.default().first(),
         )
         self._name, self._drive = place.next_name(stream), place.drive
         self._label, self._pilot = label, pilot
         self._pieces = [Piece(self._stepper.chains)]
+
+    @property
+    def site(self) -> Site:
+        """What took the latest steps."""
+        return self._stepper.site
 
     def advance(self, stops: Sequence[int]) -> Tree:
         """Run on to each of the increasing ``stops``, and read the chains there.

@@ -104,12 +104,17 @@ def _join(team: Team) -> None:
     jax.config.update("jax_cpu_collectives_implementation", None)
     local = team.coordinator and re.match(r"(localhost|127\.[\d.]+|\[::1\]):", team.coordinator)
     progress.say(f"Process {team.rank} of {team.size} is waiting for the others to start.")
+    gpus = team.gpus
+    if gpus and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")):
+        # Dr.Jit takes the first card that it can see, and memory on all the others.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible.split(",")[i] for i in gpus)
+        gpus = ()
     try:
         jax.distributed.initialize(
             team.coordinator,
             team.size,
             team.rank,
-            local_device_ids=team.gpus,
+            local_device_ids=gpus,
             cluster_detection_method="deactivate" if team.coordinator else "slurm",
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
             shutdown_timeout_seconds=_LAST_TO_END_SECONDS,

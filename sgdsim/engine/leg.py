@@ -42,6 +42,7 @@ class Leg:
         self.stepper, self.stops, self.name, self.pilot = stepper, stops, name, pilot
         self.pieces = [piece._replace(read=0) for piece in start]
         self.chains, self.steps = stepper.chains, range(start[0].step, stops[-1])
+        stepper.choose(len(self.steps), len(stops))
         try:
             self.memory = stepper.checked_memory(len(stops), begun=start[0].held is not None)
         except LimitError as error:
@@ -67,6 +68,8 @@ class Leg:
         if all(map(self.is_finished, self.pieces)):
             return True
         self.stepper.compile()
+        if any(piece.kernel not in (None, self.stepper.kernel) for piece in self.pieces):
+            self.pieces = list(pieces.joined(self.pieces))  # for tiles of another width
         self.pieces = [part for piece in self.pieces for part in self._tiles(piece)]
         waiting = [i for i, piece in enumerate(self.pieces) if not self.is_finished(piece)]
         queue, cancelled = iter(waiting), threading.Event()
@@ -79,7 +82,7 @@ class Leg:
                         if cancelled.is_set() or pause():
                             return
 
-        workers = min(self.stepper.workers, len(waiting))
+        workers = min(self.stepper.kernel.threads, len(waiting))
         with ThreadPoolExecutor(workers) as pool:
             try:
                 futures = [pool.submit(work) for _ in range(workers)]
@@ -121,7 +124,7 @@ class Leg:
         self.pieces = sorted([*bare, *rest], key=lambda piece: piece.chains.start)
 
     def _tiles(self, piece: Piece) -> Iterable[Piece]:
-        return [piece] if self.is_finished(piece) else pieces.cut(piece, self.stepper.width)
+        return [piece] if self.is_finished(piece) else pieces.cut(piece, self.stepper.kernel.width)
 
     def _advanced(self, piece: Piece) -> Piece:
         later, taken = self.stepper.advance(piece, self.stops)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdsim import pytree
-from sgdsim.engine.kernel import Tile
+from sgdsim.engine.kernels.base import Kernel, Tile, padded
 
 Rows = dict[str, NDArray[Any]]
 """Arrays by name, with a row for each chain. Checkpoints hold this form, so it must not change."""
@@ -24,13 +24,15 @@ class Piece(NamedTuple):
     """At how many of the current stops they have been read."""
     held: Tile | Rows | None = None
     """Their state and totals, once they have begun."""
+    kernel: Kernel | None = None
+    """Whose `Tile` that is, if it is one."""
 
     def part(self, chains: range) -> "Piece":
         """Some of the chains."""
         if chains == self.chains or self.held is None:
             return self._replace(chains=chains)
         at = slice(chains.start - self.chains.start, chains.stop - self.chains.start)
-        return self._replace(chains=chains, held={k: v[at] for k, v in self.rows().items()})
+        return Piece(chains, self.step, self.read, {k: v[at] for k, v in self.rows().items()})
 
     def rows(self) -> Rows:
         """What is held, on the host."""
@@ -62,11 +64,6 @@ def tile_of(rows: Rows, like: Tile) -> Tile:
     return like._replace(**jax.tree.unflatten(jax.tree.structure(tree), leaves))
 
 
-def padded(values: NDArray[Any], first: int, width: int) -> NDArray[Any]:
-    """``width`` rows from ``first`` on, with the last row repeated past the end."""
-    return values[np.arange(first, first + width).clip(max=len(values) - 1)]
-
-
 def cut(piece: Piece, width: int) -> Iterator[Piece]:
     """Parts of up to ``width`` chains."""
     for offset in range(0, len(piece.chains), width):
@@ -83,7 +80,8 @@ def joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
     for run in runs:
         parts = [piece.rows() for piece in run]
         rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        yield run[0]._replace(chains=range(run[0].chains.start, run[-1].chains.stop), held=rows)
+        chains = range(run[0].chains.start, run[-1].chains.stop)
+        yield Piece(chains, run[0].step, run[0].read, rows)
 
 
 def _continues(last: Piece, piece: Piece) -> bool:

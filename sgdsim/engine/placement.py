@@ -5,8 +5,8 @@ import contextlib
 import contextvars
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any
 
+from sgdsim.engine.devices import Devices
 from sgdsim.engine.leg import Leg
 
 
@@ -14,8 +14,8 @@ from sgdsim.engine.leg import Leg
 class Placement:
     """What holds for the ensembles of one study."""
 
-    devices: tuple[Any, ...] = ()
-    """Local devices that share each tile; by default the one that JAX would choose."""
+    devices: Devices | None = None
+    """By default the one that JAX would choose."""
     first: int = 0
     """The number of the first chain."""
     drive: Callable[[Leg], object] = Leg.run

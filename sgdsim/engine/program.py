@@ -1,15 +1,13 @@
 """What the kernel runs, and the shapes that it needs to know."""
 
-import math
-from typing import Any, Protocol
+import functools
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from sgdsim import tracing
-from sgdsim.engine import lanes, rows
-from sgdsim.engine.plan import Sizes
 from sgdsim.noise import Draw, layout_of
 from sgdsim.pytree import Tree
 
@@ -34,17 +32,40 @@ class Program(Protocol):
         """The state and a reading. Calling it more often must change no other reading."""
 
 
+class Signature(NamedTuple):
+    """All that a kernel depends on: a program and a chain's input, without their numbers."""
+
+    structure: Any
+    leaves: tuple[jax.ShapeDtypeStruct, ...]
+    dtype: np.dtype[Any]
+
+    def shapes(self) -> tuple[Any, Tree]:
+        """The program and the input, with shapes in place of arrays."""
+        return self.structure.unflatten(self.leaves)
+
+    def program_with(self, numbers: list[Array]) -> Program:
+        """The program that has these leaves."""
+        return self.structure.children()[0].unflatten(numbers)
+
+
+def signature_of(program: Any, given: Tree, dtype: Any) -> Signature:
+    """``given`` has a row for each chain."""
+    leaves, structure = jax.tree.flatten((program, jax.tree.map(lambda rows: rows[0], given)))
+    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    return Signature(structure, shapes, np.dtype(dtype))
+
+
 class Outline:
     """The shapes of a program for one chain, found without compiling anything."""
 
     def __init__(self, program: Program, given: Tree, dtype: Any) -> None:
         index = jax.ShapeDtypeStruct((), jnp.int64)
-        self.dtype = dtype
+        self.program, self.given, self.dtype = program, given, dtype
         self.begin_layout, self.state = layout_of(
             lambda draw, p, g: p.begin(draw, g), dtype, program, given
         )
         self.step_layout, self.sample = layout_of(lambda draw, p: p.sample(draw), dtype, program)
-        step, (_, self.terms) = jax.make_jaxpr(
+        self.step, (_, self.terms) = jax.make_jaxpr(
             lambda p, state, values, index: p.step(state, p.sample(Draw(values, dtype)), index),
             return_shape=True,
         )(program, self.state, self.step_layout.shapes(), index)
@@ -53,46 +74,12 @@ class Outline:
             lambda draw, p, *rest: p.observe(*rest, draw),
             *(dtype, program, self.state, self.totals, index),
         )
-        self.sizes = self._sizes(program, list(tracing.equations(step)))
-        self.varies = self._varying_state(program, given, index)
-        """For each leaf of the state, whether it differs between chains."""
+        sizes = [leaf.size for leaf in jax.tree.leaves((self.sample, self.terms))]
+        self.values = max(program.size, self.step_layout.slots, self.step_layout.shuffled, *sizes)
+        """The size of the largest array of a step."""
 
-    def _sizes(self, program: Program, equations: list[Any]) -> Sizes:
-        layout, sample = self.step_layout, jax.tree.leaves(self.sample)
-        arrays = [leaf.size for leaf in (*sample, *jax.tree.leaves(self.terms))]
-        largest = max((leaf.shape for leaf in sample if leaf.ndim), key=math.prod, default=(0,))
-        size = math.prod(largest)
-        products = (each for each in equations if each.primitive.name == "dot_general")
-        # A factor that is larger than the sample is taken for a matrix that chains share.
-        shared = any(v.aval.size > size for each in products for v in each.invars)
-        return Sizes(
-            values=max(program.size, layout.slots, layout.shuffled, *arrays),
-            length=0 if shared else largest[-1],
-            stored=any(rows.applies(e) and e.outvars[0].aval.size == size for e in equations),
-        )
 
-    def _varying_state(self, program: Program, given: Tree, index: Any) -> Tree:
-        """Follow what depends on a chain's own values, until that stops spreading.
-
-        Sharing a counter computes a schedule once a tile, and keeps a branch on it a branch.
-        """
-
-        def turn(program: Program, index: Array, state: Tree, own: Tree) -> tuple[Tree, ...]:
-            given, sample, totals, values = own
-            first = program.begin(Draw(values[0], self.dtype), given)
-            stepped, _ = program.step(state, sample, index)
-            read, _ = program.observe(state, totals, index, Draw(values[1], self.dtype))
-            return first, stepped, read
-
-        values = self.begin_layout.shapes(), self.observe_layout.shapes()
-        own = given, self.sample, self.totals, values
-        varies, known = jax.tree.map(lambda leaf: leaf.ndim > 0, self.state), None
-        while jax.tree.leaves(varies) != jax.tree.leaves(known) and not all(
-            jax.tree.leaves(varies)
-        ):
-            known = varies
-            found = lanes.varying(
-                turn, (False, False, known, True), program, index, self.state, own
-            )
-            varies = jax.tree.map(lambda *flags: any(flags), known, *found)
-        return varies
+@functools.lru_cache(maxsize=128)
+def outline_of(signature: Signature) -> Outline:
+    """The shapes of the program's state and readings."""
+    return Outline(*signature.shapes(), signature.dtype)

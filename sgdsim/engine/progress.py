@@ -1,5 +1,6 @@
 """The log on stderr, and waiting for work while its progress is shown."""
 
+import functools
 import sys
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
@@ -11,6 +12,12 @@ from sgdsim.engine.meter import meter
 def say(text: str) -> None:
     """Add a line to the log."""
     print(text, file=sys.stderr, flush=True)
+
+
+@functools.cache
+def say_once(text: str) -> None:
+    """`say`, unless this process has said so before."""
+    say(text)
 
 
 def follow(

@@ -4,17 +4,18 @@ import bisect
 import math
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import psutil
 
 from sgdsim import tracing
-from sgdsim.engine import compiled, pieces, plan
-from sgdsim.engine.kernel import Span, Tile
+from sgdsim.engine import choice, pieces, progress
+from sgdsim.engine.devices import Devices
+from sgdsim.engine.kernels.base import Kernel, Run, Span, Tile, Unsuitable
 from sgdsim.engine.pieces import Piece
-from sgdsim.engine.program import Program
+from sgdsim.engine.program import Program, outline_of, signature_of
 from sgdsim.errors import LimitError
 from sgdsim.pytree import Tree
 
@@ -22,8 +23,17 @@ _CHUNK_SECONDS = 0.1
 _FIRST_CHUNK_VALUES = 2**23
 
 
+class Site(NamedTuple):
+    """The names of a kernel and of its kind of device."""
+
+    kernel: str
+    device: str
+
+
 class Stepper:
-    """The kernels of one ensemble. ``given`` has a row for each of its ``chains``."""
+    """The kernel of one ensemble. ``given`` has a row for each of its ``chains``."""
+
+    kernel: Kernel
 
     def __init__(
         self,
@@ -34,63 +44,80 @@ class Stepper:
         key: Any,
         dtype: Any,
         readings: int,
-        devices: tuple[Any, ...],
+        devices: Devices,
     ) -> None:
-        self.chains, self.devices, self._key, self._readings = chains, devices, key, readings
-        self._program, self._given = jax.tree.map(lambda a: _cast(a, dtype), (program, given))
-        self.signature = compiled.signature_of(self._program, self._given, dtype)
+        program, given = jax.tree.map(lambda a: _cast(a, dtype), (program, given))
+        self.chains, self.signature = chains, signature_of(program, given, dtype)
         with tracing.precise():
-            self.outline = compiled.outline_of(self.signature)
-        self.plan_for(len(chains))
-        self._chunk = _FIRST_CHUNK_VALUES / (self.outline.sizes.values * max(self.plan.width, 256))
+            self.outline = outline_of(self.signature)
+        self._run = Run(program, given, chains, key, readings, self.signature, self.outline)
+        self._offered, self._left = devices, len(chains)
+        self._choices: list[choice.Choice] = []
+        self._ready: Kernel | None = None
+
+    @property
+    def site(self) -> Site:
+        """What takes the steps."""
+        return Site(self.kernel.name, self.kernel.devices[0].device_kind)
+
+    def choose(self, steps: int, readings: int) -> None:
+        """Pick the kernel for so many more steps. Chains on an accelerator stay there."""
+        if not self._choices or (self.kernel.on_cpu and self._offered.local[0].platform != "cpu"):
+            self._choices = choice.choices(self._run, self._offered, steps, readings)
+            self.plan_for(self._left)
 
     def plan_for(self, chains: int) -> None:
         """Choose the tiles for running so many chains."""
-        each = math.ceil(chains / len(self.devices))
-        self.plan = plan.plan_for(self.devices[0].platform, each, self.outline.sizes)
-        self.width = self.plan.width * len(self.devices)
-        self.workers = plan.cores() if self.plan.staged and len(self.devices) == 1 else 1
+        kind, used = self._choices[0]
+        self.kernel, self._left = kind(self._run, used, chains), chains
+        if self._ready and _identity(self._ready) == _identity(self.kernel):
+            self.kernel = self._ready
 
     def compile(self) -> None:
-        """Make the kernels of the current plan ready."""
-        with tracing.precise():
-            self._kernels = compiled.compiled(
-                self.signature, self.plan, self._readings, self.devices
-            )
-            self._numbers = compiled.on_each(jax.tree.leaves(self._program), self.devices)
+        """Make the kernel ready, or else the next choice."""
+        while self.kernel is not self._ready:
+            try:
+                with tracing.precise():
+                    self.kernel.prepare()
+            except Unsuitable as reason:
+                progress.say_once(f"The {self.kernel.name} kernel steps aside, since {reason}.")
+                del self._choices[0]
+                self.plan_for(self._left)
+            else:
+                self._ready, width = self.kernel, max(self.kernel.plan.width, 256)
+                self._chunk = _FIRST_CHUNK_VALUES / (self.outline.values * width)
 
     def advance(self, piece: Piece, stops: Sequence[int]) -> tuple[Piece, list[Any]]:
         """The piece a chunk later, and the arrays of any readings that it took on the way."""
-        tile, at, block = self._tile(piece), piece.step, self.plan.block
+        kernel, most = self.kernel, self._run.readings
+        tile, at, block = self._tile(piece), piece.step, kernel.plan.block
         # A chunk ends on a stop or on a whole block, so its length changes no bit.
         limit = (int(at + self._chunk) // block + 1) * block
-        due = stops[piece.read : min(bisect.bisect(stops, limit), piece.read + self._readings)]
+        due = stops[piece.read : min(bisect.bisect(stops, limit), piece.read + most)]
         ends = due or [limit]
-        edges = np.array([at, *ends, *[-1] * (self._readings - len(ends))], np.int64)
+        edges = np.array([at, *ends, *[-1] * (most - len(ends))], np.int64)
         began = time.perf_counter()
-        tile, taken = self._kernels[1](
-            self._numbers, self._key, tile, Span(edges, np.bool_(len(due)))
-        )
-        jax.block_until_ready(tile.chains)
+        tile, taken = kernel.advance(tile, Span(edges, np.bool_(len(due))))
         fitting = (ends[-1] - at) * min(_CHUNK_SECONDS / (time.perf_counter() - began), 8)
         # Readings take time too, so a chunk with some shows only how long one may safely be.
         self._chunk = max(self._chunk, fitting) if due else fitting
         count, leaves = len(piece.chains), jax.tree.leaves(taken) if due else ()
         readings = [np.asarray(values)[: len(due), ..., :count] for values in leaves]
-        return Piece(piece.chains, ends[-1], piece.read + len(due), tile), readings
+        return Piece(piece.chains, ends[-1], piece.read + len(due), tile, kernel), readings
 
     def checked_memory(self, stops: int, begun: bool) -> tuple[int, int]:
         """The bytes needed on the host and on each accelerator. Too many are refused."""
-        outline, chains, device = self.outline, len(self.chains), self.devices[0]
+        outline, kernel = self.outline, self.kernel
+        chains, device = len(self.chains), kernel.devices[0]
         state, reading = _bytes((outline.state, outline.totals)), _bytes(outline.reading)
-        tile = self.width * (
-            16 * self.plan.block * outline.sizes.values + 2 * state + self._readings * reading
+        tile = kernel.width * (
+            16 * kernel.plan.block * outline.values + 2 * state + self._run.readings * reading
         )
         held = 0 if begun else chains * state
-        working = held + tile * min(self.workers, math.ceil(chains / self.width))
+        working = held + tile * min(kernel.threads, math.ceil(chains / kernel.width))
         # Results are copied to float64, and estimates need as much again to work in.
-        on_host = chains * (2 * state + 3 * stops * reading) + working * self.plan.staged
-        on_device = 0 if self.plan.staged else working // len(self.devices)
+        on_host = chains * (2 * state + 3 * stops * reading) + working * kernel.on_cpu
+        on_device = 0 if kernel.on_cpu else working // len(kernel.devices)
         needs = [("memory", on_host, psutil.virtual_memory().available)]
         if limit := (device.memory_stats() or {}).get("bytes_limit"):
             needs.append((f"memory on {device.device_kind}", on_device, limit))
@@ -104,16 +131,14 @@ class Stepper:
         return on_host, on_device
 
     def _tile(self, piece: Piece) -> Tile:
-        if isinstance(piece.held, Tile) and len(piece.held.chains) == self.width:
+        if isinstance(piece.held, Tile) and piece.kernel is self.kernel:
             return piece.held
-        first = piece.chains.start
-
-        def share(values: Any) -> Any:
-            return np.moveaxis(pieces.padded(values, first - self.chains.start, self.width), 0, -1)
-
-        given = jax.tree.map(share, self._given)
-        fresh = self._kernels[0](self._numbers, self._key, np.uint32(first), given)
+        fresh = self.kernel.begin(piece.chains.start)
         return fresh if piece.held is None else pieces.tile_of(piece.rows(), fresh)
+
+
+def _identity(kernel: Kernel) -> tuple[Any, ...]:
+    return kernel.name, kernel.devices, kernel.plan
 
 
 def _cast(leaf: Any, dtype: Any) -> Any:

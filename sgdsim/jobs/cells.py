@@ -11,7 +11,10 @@ from typing import Any
 
 from sgdsim import folders
 from sgdsim.engine import devices, ledger, progress, stopping
+from sgdsim.engine.devices import Devices
+from sgdsim.engine.leg import Leg
 from sgdsim.engine.placement import Placement
+from sgdsim.engine.stepper import Stepper
 from sgdsim.errors import InputError, LimitError, UnstableError
 from sgdsim.jobs.folder import Folder
 from sgdsim.jobs.job import Job
@@ -25,7 +28,7 @@ class Worker:
 
     job: Job
     folder: Folder
-    devices: tuple[Any, ...]
+    devices: Devices
     others: Sequence[Folder] = ()
     """More folders of the same job, whose chains need not be run again."""
     may_run: bool = True
@@ -64,8 +67,9 @@ class Worker:
             return None
         attempts = _attempts([work, *sources]) | {attempt.path.name: attempt.record()}
         if not self.may_run:  # the study knows only the device that merges
-            kinds = {each["device"] for each in attempts.values() if not each["merge"]}
-            result.settings["device"] = ", ".join(sorted(kinds))
+            ran = [{"kernel": "xla"} | each for each in attempts.values() if not each["merge"]]
+            for key in {"device", "kernel"} & result.settings.keys():
+                result.settings[key] = ", ".join(sorted({each[key] for each in ran}))
         result.settings["job"] = _provenance(job, cell.settings, [*attempts.values()])
         with folders.writing(self.folder.result_of(cell)):
             result.save(self.folder.result_of(cell))
@@ -77,8 +81,13 @@ class Worker:
     ) -> Result:
         seconds = self.job.checkpoint_seconds
         store = ledger.Ledger(work, task.chains, seconds, sources, self.may_run, attempt.save)
+
+        def drive(leg: Leg) -> None:
+            attempt.stepper = leg.stepper
+            store.drive(leg)
+
         try:
-            place = Placement(self.devices, task.chains.start, store.drive)
+            place = Placement(self.devices, task.chains.start, drive)
             return self.job.result(task.cell, len(task.chains), place)
         finally:
             store.flush()
@@ -103,20 +112,23 @@ class Worker:
 class _Attempt:
     """Where and for how long one process has worked on a cell."""
 
-    def __init__(self, work: Path, used: tuple[Any, ...], chains: range, runs: bool) -> None:
+    def __init__(self, work: Path, used: Devices, chains: range, runs: bool) -> None:
         self.path, self._began = work / f"attempt-{secrets.token_hex(6)}.json", time.monotonic()
+        self.stepper: Stepper | None = None
+        """Of the latest chains. It knows their kernel, and whether they stayed on the CPU."""
         self._facts = {
             "began": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "host": platform.node(),
             "merge": not runs,
-            "device": used[0].device_kind,
-            "devices": devices.described(used),
+            "device": used.local[0].device_kind,
+            "devices": devices.described(used.local),
             "range": [chains.start, chains.stop],
             "versions": storage.versions() | {"python": platform.python_version()},
         }
 
     def record(self) -> dict[str, Any]:
-        return self._facts | {"seconds": round(time.monotonic() - self._began, 3)}
+        site = self.stepper.site._asdict() if self.stepper else {}
+        return self._facts | site | {"seconds": round(time.monotonic() - self._began, 3)}
 
     def save(self) -> None:
         with folders.writing(self.path):

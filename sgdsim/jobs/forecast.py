@@ -82,7 +82,7 @@ def forecast(
     for i, trial in trials.items():
         cells[i] |= {"seconds": trial.seconds, "bytes": sum(trial.memory)}
     host, each = np.max([(0, 0), *(trial.memory for trial in trials.values())], axis=0).tolist()
-    title = f"{job.path.name}: {job.command} on {local.described(used)}"
+    title = f"{job.path.name}: {job.command} on {local.described(used.local)}"
     if any("relative_error" in task.cell.settings for task in tasks):
         title += "\nThe time is that of the first round; relative_error may double it many times."
     if job.counted == "seeds":
@@ -122,9 +122,7 @@ class _Enough(BaseException):
 class _Trial:
     """Runs a cell with its long legs cut short, and adds the time that they would have taken."""
 
-    def __init__(
-        self, job: Job, task: Task, used: tuple[Any, ...], speeds: dict[Any, float]
-    ) -> None:
+    def __init__(self, job: Job, task: Task, used: local.Devices, speeds: dict[Any, float]) -> None:
         self.skipped, self.memory, self._speeds = 0.0, (0, 0), speeds
         self._warm: tuple[int, float] | None = None
         began, place = time.monotonic(), Placement(used, drive=self._drive, watch=self._watch)
@@ -133,7 +131,7 @@ class _Trial:
             job.result(task.cell, len(task.chains), place)
         self.spent = time.monotonic() - began
         self.seconds = self.spent + self.skipped
-        held = (used[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
+        held = (used.local[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
         self.memory = self.memory[0], max(self.memory[1], held)
 
     def _watch(self, taken: int, total: int) -> None:

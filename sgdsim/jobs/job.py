@@ -118,11 +118,12 @@ class Job:
         settings = fields.built(kind, cell.settings | {self.counted: count} | changes)
         # Shards may be merged on a machine that has no such folder.
         home = self.path.parent if self.path.parent.is_dir() else Path()
+        used = place.devices
         with (
             messages.within(f"{self.path.name}, {cell}" if self.grid else self.path.name),
             messages.as_keys(fields.kinds_of(kind)),
             contextlib.chdir(home),
-            jax.default_device(place.devices[0]),
+            jax.default_device(used.local[0] if used and used.named else None),
             placement.using(place),
         ):
             return function(settings)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from sgdsim.engine import stopping
+from sgdsim.engine.devices import Devices
 from sgdsim.engine.leg import Leg, NoRoomError
 from sgdsim.engine.placement import Placement
 from sgdsim.jobs.job import Cell, Job
@@ -18,7 +19,7 @@ class _Searching(BaseException):
     """A study is about to search for its burn-in, and has settings left to check."""
 
 
-def check(job: Job, tasks: Iterable[Task], devices: tuple[Any, ...]) -> None:
+def check(job: Job, tasks: Iterable[Task], devices: Devices) -> None:
     """Raise the error of the first task that could not start, or whose cell could not be merged."""
     for task in tasks:
         stopping.check()
@@ -31,7 +32,7 @@ def check(job: Job, tasks: Iterable[Task], devices: tuple[Any, ...]) -> None:
             _begin(job, task.cell, len(task.chains), devices)  # only this share must fit here
 
 
-def _begin(job: Job, cell: Cell, count: int, devices: tuple[Any, ...], **changes: Any) -> None:
+def _begin(job: Job, cell: Cell, count: int, devices: Devices, **changes: Any) -> None:
     def drive(leg: Leg) -> NoReturn:
         raise _Searching if leg.pilot else _Ready
 

@@ -7,7 +7,7 @@ import platform
 
 from sgdsim import checks, folders
 from sgdsim.engine import devices as local
-from sgdsim.engine import hosts, ledger, progress, stopping
+from sgdsim.engine import hosts, ledger, memory, progress, stopping
 from sgdsim.errors import InputError
 from sgdsim.jobs import rehearsal, shares, summary
 from sgdsim.jobs.cells import Worker
@@ -34,6 +34,7 @@ def run(
     The arguments are the flags of ``sgdsim run``. A shard, and any process but the first, returns
     None. While a cell runs, the working directory is that of the job file.
     """
+    memory.share_cards()
     job, root = read(path), Folder(out)
     if checkpoint_seconds is not None:
         seconds = checks.number("checkpoint_seconds", checkpoint_seconds, at_least=0)
@@ -53,7 +54,7 @@ def run(
             if team.size == 1:  # only now, so that a job that is refused leaves nothing behind
                 stack.enter_context(root.claimed(job, part))
             who = f"Process {team.rank} of {team.size}" if team.size > 1 else "Running"
-            progress.say(f"{who} on {platform.node()} with {local.described(used)}.")
+            progress.say(f"{who} on {platform.node()} with {local.described(used.local)}.")
             others = [folder for folder in (root, *root.shards()) if folder.path != own.path]
             worker = Worker(job, own, used, [each for each in others if each.holds(job, job.files)])
             if team.size > 1:

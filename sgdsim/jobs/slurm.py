@@ -47,6 +47,9 @@ def script(path: str | os.PathLike[str], out: str | os.PathLike[str], config: Sb
     if "\\" in str(folder.path):
         raise InputError("out must have no backslash, which SLURM drops from the name of a log.")
     gpus = _gpus(config.gpus, job.device)
+    # The fused kernel drives one card, while a training shares a batch among those of one process.
+    counted = gpus and job.counted == "chains" and re.fullmatch(r"(?:[^:,]+:)?([1-9]\d*)", gpus)
+    tasks = int(counted[1]) if counted else 1
     logs = str(folder.path).replace("%", "%%")
     texts = {
         "job-name": config.name or job.path.stem,
@@ -61,8 +64,8 @@ def script(path: str | os.PathLike[str], out: str | os.PathLike[str], config: Sb
         *[f"array=1-{shards}"] * (shards > 1),
         f"time={config.time}",
         f"nodes={checks.count('nodes', config.nodes)}",
-        "ntasks-per-node=1",
-        f"cpus-per-task={checks.count('cpus', config.cpus)}",
+        f"ntasks-per-node={tasks}",
+        f"cpus-per-task={max(checks.count('cpus', config.cpus) // tasks, 1)}",
         f"signal=USR1@{_WARNING_SECONDS}",
         "requeue",
         "open-mode=append",

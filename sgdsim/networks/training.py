@@ -12,7 +12,8 @@ import numpy as np
 from sgdsim import checks, pytree
 from sgdsim.arena import rules as arena
 from sgdsim.data import Images
-from sgdsim.engine import checkpoints, placement, plan
+from sgdsim.engine import checkpoints, placement
+from sgdsim.engine import devices as local
 from sgdsim.engine import progress as log
 from sgdsim.engine.meter import meter
 from sgdsim.engine.snapshots import Arrays
@@ -29,6 +30,9 @@ MAX_STEPS = 10**7
 MAX_SEEDS = 1000
 MAX_BATCH = 4096
 """Of the images that one device takes at a step."""
+
+# With fewer images, a device would spend its step waiting for the others at each normalisation.
+_LEAST_SHARE = 256
 
 
 def train(
@@ -53,6 +57,7 @@ def train(
     seed: int = 0,
     seeds: int = 1,
     precision: str = "auto",
+    devices: int | None = None,
     keep_weights: bool = False,
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_seconds: float = checkpoints.SECONDS,
@@ -72,7 +77,7 @@ def train(
             to ``cut_at`` but for ``weight_decay``. At most 64.
         model: A name that `resnet` takes.
         epochs: Passes over the images. Each leaves out those few that fill no whole batch.
-        batch_size: Images in a step, divided among the local devices.
+        batch_size: Images in a step.
         step_size: The first step size.
         momentum: The momentum coefficient.
         nesterov: Whether momentum is Nesterov's, and not the heavy ball's.
@@ -90,6 +95,8 @@ def train(
         seeds: How many runs of each rule, with the seeds from ``seed`` up.
         precision: Of the activations: "float32", "bfloat16", or "auto" for the second on an
             accelerator that has it.
+        devices: How many local devices may share a batch. By default the one that
+            `jax.default_device` names, or else as many as each get 256 images.
         keep_weights: Keep each run's last weights, for `Training.variables`.
         checkpoint: A folder in which to save the work. The same call resumes from it, and one with
             more rules or seeds runs only the new ones.
@@ -108,9 +115,9 @@ def train(
     seeded = range(first, first + checks.count("seeds", seeds, at_most=MAX_SEEDS))
     epochs = checks.count("epochs", epochs, at_most=MAX_EPOCHS)
     batch_size = checks.count("batch_size", batch_size)
-    devices = _devices(batch_size)
-    precision = _precision(precision, devices[0])
-    passes = Passes(resnet(model).clone(dtype=np.dtype(precision)), devices)
+    used = _devices(batch_size, devices)
+    precision = _precision(precision, used[0])
+    passes = Passes(resnet(model).clone(dtype=np.dtype(precision)), used)
     decay = checks.number("weight_decay", weight_decay, at_least=0)
     tails = _tails(tail_fractions, epochs)
     optimizer = _optimizer(step_size, momentum, nesterov, cut_factor, cut_at)
@@ -136,7 +143,7 @@ def train(
         "precision": precision,
         "keep_weights": bool(keep_weights),
     }
-    where = f"{len(devices)} x {devices[0].device_kind}"
+    where = f"{len(used)} x {used[0].device_kind}"
     with _arithmetic(precision), ledger.opened(checkpoint, identity, checkpoint_seconds) as book:
         course = Course(
             passes, passes.put(sets), epochs, batch_size, bool(augment), decay, tails, keep_weights
@@ -214,12 +221,15 @@ def _tails(fractions: Any, epochs: int) -> tuple[int, ...]:
     return tuple(sorted({0, *(max(round(x * epochs), 1) for x in shares)})) if shares else ()
 
 
-def _devices(batch_size: int) -> tuple[Any, ...]:
-    """As many local devices as can share a batch equally."""
-    local = placement.current().devices or jax.local_devices(backend=plan.default_device().platform)
-    used = max(n for n in range(1, len(local) + 1) if batch_size % n == 0)
+def _devices(batch_size: int, count: int | None) -> tuple[Any, ...]:
+    """As many of the devices on offer as can share a batch equally, and gain by it."""
+    offered = placement.current().devices or local.default()
+    if count is not None:
+        offered = local.chosen(offered.local[0].platform, count)
+    most = len(offered.local) if offered.all_wanted else batch_size // _LEAST_SHARE
+    used = max(n for n in range(1, np.clip(most, 1, len(offered.local)) + 1) if batch_size % n == 0)
     checks.count("batch_size", batch_size, at_most=MAX_BATCH * used)
-    return tuple(local[:used])
+    return offered.local[:used]
 
 
 def _precision(precision: str, device: Any) -> str:

@@ -1,5 +1,6 @@
 """What a sampler sees of the random source: one chain and one step."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -41,6 +42,11 @@ class Values(NamedTuple):
     normals: Array
     words: Array
     shuffled: Array
+
+    def at(self, step: Any) -> "Values":
+        """One step's values, from those of several that are stacked on a further first axis."""
+        take = functools.partial(jax.lax.dynamic_index_in_dim, allow_negative_indices=False)
+        return Values._make(take(values, step, keepdims=False) for values in self)
 
 
 class Draw:

@@ -1,13 +1,18 @@
-"""The noise of many chains for a block of steps, made in a few long vector loops."""
+"""Which random values a chain gets at each step."""
+
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from numpy.typing import NDArray
 
-from sgdsim import checks, tracing
+from sgdsim import checks
 from sgdsim.noise import bits, shuffle
 from sgdsim.noise.draw import Layout, Values
+
+BEGIN_STEP = 2**61
+"""The step from which a chain's start draws. No run reaches it."""
 
 
 def key_of(seed: int, stream: int = 0) -> NDArray[np.uint32]:
@@ -16,82 +21,31 @@ def key_of(seed: int, stream: int = 0) -> NDArray[np.uint32]:
     return np.random.SeedSequence(seed, spawn_key=(stream,)).generate_state(2).astype(np.uint32)
 
 
-class Block:
-    """The values of ``length`` steps from step ``first`` on; both are multiples of four.
+def reading_step(steps: Array) -> Array:
+    """The step from which a reading after so many steps draws. No run reaches it."""
+    return 2 * BEGIN_STEP + 4 * steps
 
-    The Philox counter is (chain, slot, step // 4), and its four words serve four steps.
 
-    XLA's CPU back end computes a shared value again in each of its consumers, and gives a loop
-    one output. With ``staged``, each stage is therefore packed into one array and stored.
-    ``axis`` is where the values of a step have their chains: 0 or -1.
+def values_of(layout: Layout, key: Array, chain: Array, first: Array, length: int) -> Values:
+    """One chain's values for ``length`` steps from step ``first`` on, with the steps first.
+
+    The Philox counter is (chain, slot, step // 4), and its four words serve four steps. So
+    ``first`` and ``length`` are multiples of four.
     """
+    quads = (first >> 2) + jnp.arange(length // 4, dtype=first.dtype)
+    high, low = bits.split(quads.astype(jnp.uint64)[:, None])
+    words = bits.philox(key, (chain, jnp.arange(layout.slots, dtype=jnp.uint32)[None], low, high))
+    a, b, c, d = (word[:, : layout.normals] for word in words)
 
-    def __init__(
-        self,
-        layout: Layout,
-        key: Array,
-        chains: Array,
-        first: Array,
-        length: int,
-        staged: bool,
-        axis: int = -1,
-    ) -> None:
-        self._first, self._staged, self._axis = first, staged, axis
-        # The order of the time, the slots and the chains. The last must fill the vector lanes.
-        self._axes = "tsc"
-        if axis == 0 and layout.slots >= 32:
-            self._axes = "tcs"
-        elif len(chains) < 8 and length >= 64:
-            self._axes = "sct"
-        words = self._word_pairs(layout.slots, key, chains, length)
-        normals, self._words = jnp.split(words, [layout.normals], 1 + self._axes.index("s"))
-        self._normals = lax.complex(*bits.normal_pair(*bits.split(normals)))
-        self._shuffled = jnp.zeros((length, 0, len(chains)), jnp.uint32)
-        if layout.shuffled:
-            positions = first * layout.shuffled + jnp.arange(length * layout.shuffled)
-            rows = shuffle.shuffled_rows(key, chains, positions, layout.epoch)
-            self._shuffled = rows.reshape(length, layout.shuffled, len(chains))
+    def by_step(four: Sequence[Array]) -> Array:
+        return jnp.stack(four, 1).reshape(length, four[0].shape[1])
 
-    def at(self, offset: Array) -> Values:
-        """The values of step ``first + offset``."""
-
-        def pair(pairs: Array) -> Array:
-            values = _row(_row(pairs, (offset >> 1) & 1), offset >> 2, self._axes.index("t"))
-            chains = 0 if self._axes == "tcs" else -1
-            return jnp.moveaxis(values, chains, self._axis)
-
-        normals, odd = pair(self._normals), offset & 1
-        return Values(
-            # This is exact, and XLA vectorises it better than a choice between the two.
-            (1 - odd.astype(jnp.float32)) * normals.real + odd.astype(jnp.float32) * normals.imag,
-            (pair(self._words) >> (32 - 32 * odd).astype(jnp.uint64)).astype(jnp.uint32),
-            jnp.moveaxis(_row(self._shuffled, offset), -1, self._axis),
-        )
-
-    def _word_pairs(self, slots: int, key: Array, chains: Array, length: int) -> Array:
-        """One uint64 for each pair of steps. The first axis tells apart a counter's two pairs."""
-
-        def along(name: str, values: Array) -> Array:
-            return values.reshape([-1 if each == name else 1 for each in self._axes])
-
-        quads = (self._first >> 2) + jnp.arange(length // 4, dtype=self._first.dtype)
-        high, low = bits.split(along("t", quads.astype(jnp.uint64)))
-        slot = along("s", jnp.arange(slots, dtype=jnp.uint32))
-
-        def halves() -> tuple[Array, Array]:
-            a, b, c, d = bits.philox(key, (along("c", chains), slot, low, high))
-            return bits.join(a, b), bits.join(c, d)
-
-        def packed() -> Array:
-            return lax.complex(*(lax.bitcast_convert_type(h, jnp.float64) for h in halves()))
-
-        if self._staged:
-            both = tracing.stored(packed, self._first)
-            early, late = (lax.bitcast_convert_type(h, jnp.uint64) for h in (both.real, both.imag))
-        else:
-            early, late = halves()
-        return jnp.where(jnp.arange(2).reshape(2, 1, 1, 1) == 0, early[None], late[None])
-
-
-def _row(array: Array, index: Array, axis: int = 0) -> Array:
-    return lax.dynamic_index_in_dim(array, index, axis, False, allow_negative_indices=False)
+    rows = jnp.zeros(0, jnp.uint32)
+    if layout.shuffled:
+        positions = first * layout.shuffled + jnp.arange(length * layout.shuffled)
+        rows = shuffle.shuffled_rows(key, chain[None], positions, layout.epoch)
+    return Values(
+        by_step([*bits.normal_pair(a, b), *bits.normal_pair(c, d)]),
+        by_step([word[:, layout.normals :] for word in words]),
+        rows.reshape(length, layout.shuffled),
+    )

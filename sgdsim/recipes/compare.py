@@ -15,8 +15,6 @@ from sgdsim.results import Result
 @naming_matrices
 def compare(flags: config.CompareConfig) -> Result:
     """Compare rules on the problem of the flags, or on a suite."""
-    if flags.precision != "auto":
-        raise InputError("compare always runs in float64; leave --precision out.")
     chosen = rules_of(flags.rules, rules.RULES) if flags.rules else None
     baseline = flags.baseline and _name(flags.baseline, chosen or {})
     return sgdsim.compare(
@@ -29,6 +27,7 @@ def compare(flags: config.CompareConfig) -> Result:
         tail_fraction=flags.tail_fraction,
         false_alarms=not flags.skip_false_alarms,
         seed=flags.seed,
+        precision=flags.precision,
     )
 
 

@@ -1,5 +1,6 @@
 """What the studies share: checking their arguments, and assembling their results."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sgdsim import checks, pytree
 from sgdsim.checks import Floats
 from sgdsim.engine.ensemble import MAX_CHAINS, MAX_STEPS, Ensemble
 from sgdsim.engine.starts import Point
+from sgdsim.engine.stepper import Site
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem
 from sgdsim.problems.base import Formulas
@@ -92,14 +94,18 @@ def by_chain(values: Floats) -> Labelled:
     return Labelled(("chain", "coordinate")[: values.ndim], values)
 
 
-def provenance(problem: Problem, ensemble: Ensemble, steps: int, seed: int) -> dict[str, Any]:
-    """The settings that every simulated result has."""
+def provenance(
+    problem: Problem, ensemble: Ensemble, steps: int, seed: int, sites: Sequence[Site] = ()
+) -> dict[str, Any]:
+    """The settings that every simulated result has. ``sites`` are those of its other ensembles."""
+    kernels, devices = zip(*sites, ensemble.site, strict=True)
     return {
         "problem": problem.describe(),
         "chains": ensemble.chains,
         "steps": steps,
         "seed": seed,
         "precision": ensemble.dtype.name,
-        "device": ensemble.device.device_kind,
+        "device": ", ".join(sorted({*devices})),
+        "kernel": ", ".join(sorted({*kernels})),
         "versions": storage.versions(),
     }

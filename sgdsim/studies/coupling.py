@@ -6,6 +6,8 @@ the gradient jumps, twins never meet; there the gap and the variance must both h
 and a chain must be uncorrelated with where it was T steps before.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,6 +34,9 @@ _STREAM = 2
 # Squared gaps, as shares of the variance. Independent chains would have a gap of 2.
 _MET = 1e-7
 _APART = 4.0
+# Chains that float32 has frozen would seem to have met their twins. So a search in float32 needs
+# their spread to be at least this share of their size.
+_RESOLVED = 1e-3
 
 
 class Twin(Statistic):
@@ -52,10 +57,12 @@ class Twin(Statistic):
         return (start, reset), (pytree.ravel(view.theta), pytree.ravel(twin[0]))
 
 
-def burn_in(problem: Problem, method: Method, start: Floats, seed: int, label: str | None) -> int:
+def burn_in(
+    problem: Problem, method: Method, start: Floats, seed: int, dtype: Any, label: str | None
+) -> int:
     """Steps after which chains from ``start`` have forgotten it."""
     program = Chain(problem, method, Point(pytree.unravel(start, problem.start)), {"twin": Twin()})
-    ensemble = Ensemble(program, _PAIRS, seed, stream=_STREAM, label=label, pilot=True)
+    ensemble = Ensemble(program, _PAIRS, seed, stream=_STREAM, dtype=dtype, label=label, pilot=True)
     gaps: list[float] = []
     variances: list[Floats] = []
     lag = 16
@@ -68,7 +75,9 @@ def burn_in(problem: Problem, method: Method, start: Floats, seed: int, label: s
                 f"{np.sum(~finite)} of {_PAIRS} trial chains diverged within {2 * lag:,} steps, so "
                 "there is no stationary law at this step_size. Use a smaller step_size."
             )
-        chains, twins = values["twin"]
+        chains, twins = (rows.astype(np.float64) for rows in values["twin"])
+        if dtype == np.float32 and np.any(chains.std(1) < _RESOLVED * np.abs(chains).max(1)):
+            return burn_in(problem, method, start, seed, np.float64, label)
         gap, variance = _gap(chains, twins, start)
         gaps, variances = [*gaps[-2:], gap], [*variances[-2:], variance]
         if gap < _MET:

@@ -9,7 +9,7 @@ from jax import Array
 
 from sgdsim import checks, theory
 from sgdsim.checks import Floats
-from sgdsim.engine import xla
+from sgdsim.engine import host
 from sgdsim.studies import averages
 from sgdsim.theory import Recursion, curves
 
@@ -73,7 +73,7 @@ def descend(
     def objective(x: Floats) -> tuple[float, Floats]:
         nonlocal best, lowest
         sizes, pull_back = chart(x)
-        found = xla.jit(_with_gradient)(np.pad(sizes, (0, padding)), recursion, weights)
+        found = host.jit(_with_gradient)(np.pad(sizes, (0, padding)), recursion, weights)
         risk, slopes = float(found[0]), np.asarray(found[1])[: horizon.steps]
         if risk < lowest:
             best, lowest = x.copy(), risk

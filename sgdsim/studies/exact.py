@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from sgdsim import checks, pytree, tracing
 from sgdsim.checks import Floats
-from sgdsim.engine import plan, xla
+from sgdsim.engine import host
 from sgdsim.engine.ensemble import MAX_STEPS
 from sgdsim.engine.methods import Method
 from sgdsim.errors import InputError, LimitError
@@ -86,7 +86,7 @@ def exact_risk(
 
 
 def exact_curves(
-    problem: Problem, method: Method, points: Floats, watched: Recording, jit: Any = xla.jit
+    problem: Problem, method: Method, points: Floats, watched: Recording, jit: Any = host.jit
 ) -> dict[str, Floats]:
     """The exact values of a simulation's risk curves, by name; empty where none are known.
 
@@ -109,19 +109,19 @@ def in_background(
 
     Leaving the block, as on Ctrl-C, stops the thread at its next call of the kernel.
     """
-    left, device = threading.Event(), plan.default_device()
+    left = threading.Event()
 
     def jit(function: Any, **options: Any) -> Any:
         def call(*arguments: Any) -> Any:
             if left.is_set():
                 raise CancelledError
-            return xla.jit(function, **options)(*arguments)
+            return host.jit(function, **options)(*arguments)
 
         return call
 
     def work() -> dict[str, Floats]:
         # The caller's own settings do not reach a thread, and the optimizer has passed under them.
-        with jax.default_device(device), jax.numpy_dtype_promotion("standard"):
+        with jax.numpy_dtype_promotion("standard"):
             return exact_curves(problem, method, points, watched, jit)
 
     pool = ThreadPoolExecutor(1)
@@ -175,7 +175,7 @@ def check_work(steps: int, values: int) -> None:
 
 
 def _curves(
-    recursion: Recursion, method: Any, watched: Recording, jit: Any = xla.jit
+    recursion: Recursion, method: Any, watched: Recording, jit: Any = host.jit
 ) -> dict[str, Floats]:
     averages = [name for name in watched.averages if name in curves.AVERAGES]
     records, dim = watched.records, len(recursion.start)

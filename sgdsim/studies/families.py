@@ -11,7 +11,7 @@ from jax import Array
 
 from sgdsim import checks, tracing
 from sgdsim.checks import Floats
-from sgdsim.engine import xla
+from sgdsim.engine import host
 from sgdsim.errors import InputError
 from sgdsim.studies import exact
 from sgdsim.studies.descent import Horizon
@@ -38,7 +38,7 @@ def grid_risks(
     first = columns._replace(start=np.repeat(columns.start, cells, axis=1))
     state = stepping.first_state(first, horizon.weights(0))
     columns, state, values = jax.device_put((columns, state, tuple(axes.values())))
-    sizes_of, advance = xla.jit(_sizes, (0, 1, 2)), xla.jit(stepping.advance)
+    sizes_of, advance = host.jit(_sizes, (0, 1, 2)), host.jit(stepping.advance)
     for done in range(0, horizon.steps, block):
         sizes = sizes_of(family, tuple(axes), block, values, fixed, done, horizon.steps)
         weights = horizon.weights(np.arange(done + 1, done + block + 1))

@@ -64,7 +64,16 @@ def restart(
     old, frame = methods.sgd(previous), problem.centred()
     centred = frame[0]
     settled = settling.settle(
-        problem, frame, old_law, old, start, burn_in, chains=chains, seed=seed, progress=progress
+        problem,
+        frame,
+        old_law,
+        old,
+        start,
+        burn_in,
+        chains=chains,
+        seed=seed,
+        precision=precision,
+        progress=progress,
     )
     dtype = common.dtype_of(precision, law.fits_float32 and old_law.fits_float32 and settled.near)
     run = functools.partial(

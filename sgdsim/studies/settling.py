@@ -43,6 +43,7 @@ def settle(
     *,
     chains: int,
     seed: int,
+    precision: str,
     progress: bool,
 ) -> Settling:
     """Choose the start and the burn-in, where the user has not.
@@ -67,7 +68,8 @@ def settle(
             burn_in = _burn_in(burn_in, law.mixing_time, further)
     elif burn_in is None:
         label = "finding the burn-in" if progress else None
-        burn_in = coupling.burn_in(centred, method, farthest - origin, seed, label)
+        dtype = common.dtype_of(precision, fits_float32=False)
+        burn_in = coupling.burn_in(centred, method, farthest - origin, seed, dtype, label)
     burn_in += -burn_in % problem.period
     at_optimum = problem.optimum is not None and not distance
     description = "the optimum" if at_optimum else "the given start"

@@ -84,7 +84,16 @@ def stationary(
     )
     law, method = problem.stationary_law(step_size, momentum), methods.sgd(step_size, momentum)
     settled = settling.settle(
-        problem, frame, law, method, start, burn_in, chains=chains, seed=seed, progress=progress
+        problem,
+        frame,
+        law,
+        method,
+        start,
+        burn_in,
+        chains=chains,
+        seed=seed,
+        precision=precision,
+        progress=progress,
     )
     safe = law.fits_float32 and settled.near and chosen.keys() <= _SAFE_IN_FLOAT32
     dtype = common.dtype_of(precision, safe)

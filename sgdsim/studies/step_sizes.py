@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sgdsim import pytree, tracing
 from sgdsim.checks import Floats
-from sgdsim.engine import xla
+from sgdsim.engine import host
 from sgdsim.engine.methods import Optax
 from sgdsim.noise import Draw
 from sgdsim.studies import optimizers
@@ -22,7 +22,7 @@ from sgdsim.theory import curves
 def blocks(method: Optax) -> Iterator[Array]:
     """The step sizes of plain SGD, a block at a time."""
     if schedule := optimizers.schedule_of(method):
-        return (xla.jit(_evaluate)(schedule, done) for done in itertools.count(0, curves.BLOCK))
+        return (host.jit(_evaluate)(schedule, done) for done in itertools.count(0, curves.BLOCK))
     return _scanned(method)
 
 
@@ -35,7 +35,7 @@ def _scanned(method: Optax) -> Iterator[Array]:
     # NumPy arrays have no weak types, which would compile the first block by itself.
     state = jax.tree.map(np.asarray, method.init(np.ones(1), Draw(None, jnp.float64)))
     while True:
-        state, sizes = xla.jit(_scan)(method, state)
+        state, sizes = host.jit(_scan)(method, state)
         yield sizes
 
 

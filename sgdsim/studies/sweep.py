@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sgdsim.checks import Floats
-from sgdsim.engine import compiled
 from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.engine.grid import Grid, differing
+from sgdsim.engine.program import Signature, signature_of
 from sgdsim.errors import InputError
 from sgdsim.problems import Problem
 from sgdsim.results import Estimate, Labelled, Sweep, estimates
@@ -88,7 +88,7 @@ def sweep(
         cells.append(_Cell(each, Chain(each, method, origin, watched.statistics), points, watched))
 
     curves: dict[int, tuple[dict[str, Estimate], Any]] = {}
-    groups = list(_groups(cells))
+    groups, sites = list(_groups(cells)), []
     for number, (group, grid) in enumerate(groups, 1):
         first = cells[group[0]]
         ensemble = Ensemble(
@@ -101,6 +101,7 @@ def sweep(
             label=f"sweep, part {number} of {len(groups)}" if progress else None,
         )
         readings = ensemble.advance(first.watched.stops.tolist())
+        sites.append(ensemble.site)
         for place, i in enumerate(group):
             curves[i] = _curves(cells[i], jax.tree.map(lambda a, p=place: a[:, p], readings))
 
@@ -108,7 +109,7 @@ def sweep(
     arrays = {name: Labelled((name,), np.array(values)) for name, values in axes.labels.items()}
     arrays["step"] = Labelled(("step",), recorded)
     arrays["diverged"] = Labelled((*axes.labels,), np.reshape(diverged, axes.shape).astype(np.int8))
-    settings = common.provenance(problems[0], ensemble, steps, seed) | {
+    settings = common.provenance(problems[0], ensemble, steps, seed, sites) | {
         "dimensions": list(axes.labels),
         "problem_dimensions": axes.for_problem,
         "risk": cells[0].watched.risk,
@@ -129,10 +130,10 @@ def _check_names(dimensions: Iterable[str], watched: recording.Recording) -> Non
 
 def _groups(cells: list[_Cell]) -> Iterator[tuple[list[int], Grid]]:
     """The cells that run together, and their program."""
-    alike: dict[compiled.Signature, list[int]] = {}
+    alike: dict[Signature, list[int]] = {}
     for i, cell in enumerate(cells):
         program = jax.tree.map(np.asarray, cell.chain)
-        alike.setdefault(compiled.signature_of(program, None, np.float64), []).append(i)
+        alike.setdefault(signature_of(program, None, np.float64), []).append(i)
     for members in alike.values():
         most = max(_GROUP_SIZE // cells[members[0]].chain.size, 1)
         width = math.ceil(len(members) / math.ceil(len(members) / most))

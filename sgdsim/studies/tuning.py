@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from sgdsim import checks, schedules, tracing
 from sgdsim.checks import Floats
-from sgdsim.engine import xla
+from sgdsim.engine import host
 from sgdsim.errors import InputError, UnstableError
 from sgdsim.problems import Problem
 from sgdsim.results import Labelled
@@ -116,7 +116,7 @@ def _refined(
         return best | dict(zip(moving, values.tolist(), strict=True))
 
     def chart(point: Floats) -> Any:
-        sizes, slopes = xla.jit(_with_slopes, 0)(family, numbers_at(point), counts)
+        sizes, slopes = host.jit(_with_slopes, 0)(family, numbers_at(point), counts)
         rows = np.array([slopes[name] for name in moving])
         return np.asarray(sizes), lambda gradient: rows @ gradient * units * np.cosh(point)
 

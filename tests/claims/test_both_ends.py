@@ -5,12 +5,12 @@ import threading
 import pytest
 
 from sgdsim.claims.both_ends import from_both_ends
-from sgdsim.engine import plan
+from sgdsim.engine import devices
 
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
-    monkeypatch.setattr(plan, "cores", lambda: 2)
+    monkeypatch.setattr(devices, "cores", lambda: 2)
 
 
 def test_each_item_is_done_once_and_results_keep_their_order():

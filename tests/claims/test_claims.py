@@ -8,8 +8,9 @@ import pytest
 
 from sgdsim import claims
 from sgdsim.claims.rows import MARGIN, TOLERANCE
-from sgdsim.engine import compiled, methods
-from sgdsim.noise import Block
+from sgdsim.engine import methods
+from sgdsim.engine.kernels import compiled
+from sgdsim.engine.kernels.xla.cpu.noise import Block
 
 each_claim = pytest.mark.parametrize("name", claims.CLAIMS)
 
@@ -128,7 +129,6 @@ def test_a_step_five_percent_too_long_fails(name, monkeypatch):
 @pytest.fixture
 def fresh_kernels():
     def clear():
-        compiled.outline_of.cache_clear()
         compiled.compiled.cache_clear()
 
     clear()

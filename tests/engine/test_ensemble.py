@@ -14,10 +14,11 @@ import pytest
 
 import sgdsim
 from sgdsim import tracing
-from sgdsim.engine import compiled, methods, plan, progress, stepper, xla
+from sgdsim.engine import devices, methods, progress, stepper
 from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
-from sgdsim.engine.plan import Plan
+from sgdsim.engine.kernels.base import Plan
+from sgdsim.engine.kernels.xla.cpu import options, tiles
 from sgdsim.engine.starts import Point
 from sgdsim.studies.statistics import PflugMean
 
@@ -31,19 +32,10 @@ def run(chains=1000, stops=(333,), **options):
     return chains.gather(lambda state: state.theta)[0], readings[-1].values["pflug"][0]
 
 
-@pytest.mark.parametrize(
-    "other",
-    [
-        Plan(256, 16, True),
-        Plan(7, 4, True),
-        Plan(16, 4, True),
-        Plan(20, 4, True, 0),
-        Plan(1000, 8, False),
-    ],
-)
+@pytest.mark.parametrize("other", [Plan(256, 16), Plan(7, 4), Plan(16, 4), Plan(20, 4, 0)])
 def test_a_chain_depends_on_no_plan(monkeypatch, other):
     expected = run()
-    monkeypatch.setattr(plan, "plan_for", lambda *_: other)
+    monkeypatch.setattr(tiles, "plan_for", lambda *_: other)
     for found, wanted in zip(run(), expected, strict=True):
         assert len(found) == 1000
         np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5)
@@ -75,20 +67,6 @@ def test_every_step_and_every_product_is_counted(steps):
     assert result["distance"].value == pytest.approx((1 - 0.99**steps) ** 2, rel=1e-12)
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_accelerator_form_lowers_at_the_highest_precision(platform):
-    dense = np.eye(12) + 0.01
-    program = PROGRAM._replace(problem=sgdsim.Quadratic(dense, dense), start=Point(np.ones(12)))
-    signature = Ensemble(program, 4096, 0, dtype=np.float32)._stepper.signature
-    with tracing.precise():
-        _, advance = compiled.traced(signature, plan.plan_for(platform, 4096, plan.Sizes(12)), 1)
-        text = advance.lower(lowering_platforms=(platform,)).as_text()
-    products = [line for line in text.splitlines() if "dot_general" in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)
-    assert "complex<f64>" not in text
-
-
 UNARY = "sin cos tan exp exp2 expm1 log log1p tanh logistic sqrt rsqrt cbrt erf erfc erf_inv asin"
 
 
@@ -98,7 +76,7 @@ def test_the_compiler_settings_change_no_function(names, dtype):
     values = np.linspace(0.01, 0.99, 512, dtype=dtype)
     with tracing.precise():
         lowered = jax.jit(lambda x: [getattr(jax.lax, n)(x) for n in names.split()]).lower(values)
-        tuned = lowered.compile(xla.compiler_options("cpu", lowered.as_text()))
+        tuned = lowered.compile(options.for_cpu(devices.host(), lowered.as_text()))
         np.testing.assert_allclose(tuned(values), lowered.compile()(values), rtol=1e-5)
 
 
@@ -107,12 +85,6 @@ def test_an_arctangent_is_right_inside_the_kernel(instance):
         instance, 0.1, steps=5, chains=4096, statistics={"atan": jax.numpy.arctan}
     )
     np.testing.assert_allclose(run["atan"].value[-1], np.arctan(run.final_iterates).mean(0))
-
-
-def test_float64_is_refused_where_there_is_none(monkeypatch):
-    monkeypatch.setattr(plan, "default_device", lambda: types.SimpleNamespace(platform="tpu"))
-    with pytest.raises(sgdsim.InputError, match="needs float64"):
-        sgdsim.stationary(sgdsim.Quadratic(1.0, 1e40), 0.1)
 
 
 def test_new_numbers_compile_nothing(instance, compilations):
@@ -221,9 +193,9 @@ def test_progress_is_plain_in_a_log(monkeypatch, capsys):
 
 
 def test_all_cores_get_equal_tiles(monkeypatch):
-    monkeypatch.setattr(plan, "cores", lambda: 8)
+    monkeypatch.setattr(devices, "cores", lambda: 8)
     for chains in (8, 64, 1000, 4096):
-        assert -(-chains // plan.plan_for("cpu", chains, plan.Sizes(20)).width) % 8 == 0
+        assert -(-chains // tiles.plan_for(chains, tiles.Sizes(20)).width) % 8 == 0
 
 
 def test_a_million_chains_run(instance, agrees):

@@ -6,8 +6,9 @@ from jax import lax
 
 import sgdsim
 from sgdsim import tracing
-from sgdsim.engine import fusing, stepper, xla
-from sgdsim.engine.lanes import Lanes
+from sgdsim.engine import devices, stepper
+from sgdsim.engine.kernels.xla.cpu import fusing, options
+from sgdsim.engine.kernels.xla.lanes import Lanes
 
 UNARY = "sin cos acos exp exp2 expm1 log log1p tanh logistic sqrt rsqrt erf erfc floor round sign"
 
@@ -22,7 +23,7 @@ def looped(turn, values):
         return fusing.as_one(loop, values, turns < 0)
 
     lowered = jax.jit(whole).lower(values, 1)
-    return lowered.as_text(), lowered.compile(xla.compiler_options("cpu", lowered.as_text()))(
+    return lowered.as_text(), lowered.compile(options.for_cpu(devices.host(), lowered.as_text()))(
         values, 1
     )
 
@@ -112,7 +113,7 @@ def test_a_long_sum_keeps_its_digits_in_float32():
     values = np.full((10**6, 2), 0.1, np.float32)
     with tracing.precise():
         lowered = jax.jit(Lanes(2).map(jnp.sum)).lower(values)
-        total = lowered.compile(xla.compiler_options("cpu", lowered.as_text()))(values)
+        total = lowered.compile(options.for_cpu(devices.host(), lowered.as_text()))(values)
     np.testing.assert_allclose(total, 1e5, 1e-6)
 
 

@@ -5,7 +5,8 @@ import pytest
 from jax import lax
 
 from sgdsim import tracing
-from sgdsim.engine import ballast, lanes
+from sgdsim.engine.kernels.xla import lanes
+from sgdsim.engine.kernels.xla.cpu import ballast
 
 MATRIX = np.arange(12.0).reshape(3, 4) / 7
 LARGE = np.cos(np.arange(120.0)).reshape(40, 3)

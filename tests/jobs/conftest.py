@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sgdsim.engine import plan, stepper, stopping
+from sgdsim.engine import devices, stepper, stopping
+from sgdsim.engine.kernels.base import Plan
+from sgdsim.engine.kernels.xla.cpu import tiles
 
 SMALL = Path(__file__).parent / "format_1"
 
@@ -61,21 +63,6 @@ def work(monkeypatch):
     monkeypatch.setattr(stepper.Stepper, "advance", counted)
     monkeypatch.setattr(stepper, "_FIRST_CHUNK_VALUES", 0)
     monkeypatch.setattr(stepper, "_CHUNK_SECONDS", 0)
-    monkeypatch.setattr(plan, "cores", lambda: 1)
-    monkeypatch.setattr(
-        plan, "plan_for", lambda _, n, *__: plan.Plan(4 if n < 512 else n, 32, True)
-    )
+    monkeypatch.setattr(devices, "cores", lambda: 1)
+    monkeypatch.setattr(tiles, "plan_for", lambda n, _: Plan(4 if n < 512 else n, 32))
     return work
-
-
-@pytest.fixture
-def same():
-    """Assert that two results have the same numbers: bit for bit, or else up to rounding."""
-
-    def same(found, wanted, rounding=0.0):
-        found, wanted = found.to_xarray(), wanted.to_xarray()
-        assert set(found) == set(wanted)
-        for name, values in wanted.items():
-            np.testing.assert_allclose(found[name], values, rounding, rounding, err_msg=name)
-
-    return same

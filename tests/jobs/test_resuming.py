@@ -6,7 +6,9 @@ import pytest
 
 import sgdsim
 from sgdsim import InputError, jobs
-from sgdsim.engine import ledger, plan
+from sgdsim.engine import ledger
+from sgdsim.engine.kernels.base import Plan
+from sgdsim.engine.kernels.xla.cpu import tiles
 
 COMMANDS = ["stationary", "restart", "simulate", "sweep", "compare"]
 
@@ -47,7 +49,7 @@ def test_a_job_gives_what_the_library_gives(job, work, same, out):
 def test_a_checkpoint_resumes_on_other_tiles(job, work, same, tmp_path, monkeypatch):
     unbroken, total = work.during(jobs.run, job(), tmp_path / "unbroken")
     before = work.stop(1500, jobs.run, job(), tmp_path / "broken")
-    monkeypatch.setattr(plan, "plan_for", lambda *_: plan.Plan(3, 128, True))
+    monkeypatch.setattr(tiles, "plan_for", lambda *_: Plan(3, 128))
     resumed, after = work.during(jobs.run, job(), tmp_path / "broken")
     assert before + after == total
     same(resumed, unbroken, 1e-5)
@@ -140,3 +142,28 @@ def test_relative_error_gives_the_same_answer_in_shards(job, work, same, out):
     merged = jobs.merge(out)
     assert merged.settings["steps"] > 300
     same(merged, jobs.run(path, out.with_name("whole")))
+
+
+@pytest.mark.parametrize("command", ["stationary", "compare"])
+def test_a_job_saved_under_one_kernel_resumes_under_the_others(
+    command, drjit, job, work, same, tmp_path, monkeypatch, log
+):
+    unbroken, total = work.during(jobs.run, job(command), tmp_path / "unbroken")
+    taken = 0
+    for name in ("fused", "plain", "xla"):
+        monkeypatch.setenv("SGDSIM_KERNEL", name)
+        taken += work.stop(total // 4, jobs.run, job(command), tmp_path / "broken")
+    monkeypatch.setenv("SGDSIM_KERNEL", "fused")
+    resumed, after = work.during(jobs.run, job(command), tmp_path / "broken")
+    assert 0 < after == total - taken
+    same(resumed, unbroken, 1e-4)
+    kernels = [attempt["kernel"] for attempt in resumed.settings["job"]["attempts"]]
+    assert sorted(kernels) == ["fused", "fused", "plain", "xla"]
+    assert "steps aside" not in log()
+
+
+def test_a_merge_names_the_kernels_of_its_shards(job, out, monkeypatch):
+    for shard, name in (("1/2", "xla"), ("2/2", "plain")):
+        monkeypatch.setenv("SGDSIM_KERNEL", name)
+        jobs.run(job(), out, shard=shard)
+    assert jobs.merge(out).settings["kernel"] == "plain, xla"

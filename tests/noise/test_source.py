@@ -7,7 +7,9 @@ import pytest
 from scipy import stats
 
 from sgdsim import InputError, tracing
-from sgdsim.noise import Block, Draw, Law, Layout, Values, bits, key_of, layout_of
+from sgdsim.engine.kernels.xla.cpu.noise import Block
+from sgdsim.noise import Draw, Law, Layout, Values, bits, key_of, layout_of, values_of
+from sgdsim.engine.kernels.xla.cpu.noise import Block
 from sgdsim.noise.shuffle import shuffled_rows
 
 Z = 5.0  # two-sided false alarm of 6e-7 for each comparison
@@ -24,7 +26,9 @@ def block(layout, chains, first, length, seed=0, staged=True, axis=-1):
 
     @jax.jit
     def values(key, chains, first):
-        noise = Block(layout, key, chains, first, length, staged, axis)
+        if not staged:
+            return jax.vmap(lambda k: values_of(layout, key, k, first, length), 0, axis)(chains)
+        noise = Block(layout, key, chains, first, length, axis)
         return jax.lax.map(noise.at, jnp.arange(length))
 
     found = values(key_of(seed), np.asarray(chains, np.uint32), np.int64(first))

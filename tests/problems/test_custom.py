@@ -6,7 +6,7 @@ import pytest
 
 import sgdsim
 from sgdsim import Custom, InputError, restart, simulate, stationary, sweep
-from sgdsim.engine import compiled
+from sgdsim.engine.kernels import compiled
 from sgdsim.studies import coupling
 
 CURVATURES, WEIGHTS = np.array([1.0, 0.25]), np.array([1.0, -2.0])

@@ -3,7 +3,7 @@ import optax
 import pytest
 
 from sgdsim import InputError, LeastSquares, Quadratic, simulate, sweep
-from sgdsim.engine import compiled
+from sgdsim.engine.kernels import compiled
 
 OPTIONS = {"steps": 200, "chains": 32, "start": [1.0, -1.0], "averages": "tail"}
 

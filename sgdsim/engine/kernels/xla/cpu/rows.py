@@ -3,9 +3,10 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from sgdsim import tracing
+from sgdsim.engine.kernels.xla.cpu.storing import stored
 
 
 def applies(equation: Any) -> bool:
@@ -36,8 +37,21 @@ def taken(table: Array, places: Array, axis: int) -> Array:
     if rows.ndim == 1:  # a slice, as a gather of one row
         rows = jnp.moveaxis(rows[None, None], -1, axis)
     if axis == 0:
-        return _at(table, tracing.stored(lambda: rows[..., 0], rows))
+        return _at(table, stored(lambda: rows[..., 0], rows))
     return _by_columns(table, rows)
+
+
+def on_large_pages(array: Any) -> Any:
+    """A copy of a large table that XLA can use in place, since it begins on a cache line.
+
+    NumPy asks for large pages, and XLA does not. With them a random row comes a third sooner.
+    """
+    if array.nbytes < 2**22:
+        return array
+    room = np.empty(array.nbytes + 64, np.uint8)
+    aligned = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % 64)
+    aligned[...] = array
+    return aligned
 
 
 def _by_columns(table: Array, rows: Array) -> Array:
@@ -53,7 +67,7 @@ def _by_columns(table: Array, rows: Array) -> Array:
         columns = lax.broadcasted_iota(jnp.int32, (*leading, size, chains), len(leading))
         return _at(entries, starts + columns)
 
-    fetched = lax.platform_dependent(cpu=lambda: tracing.stored(fetch, rows), default=fetch)
+    fetched = lax.platform_dependent(cpu=lambda: stored(fetch, rows), default=fetch)
     return fetched.reshape(*leading, *table.shape[1:], chains)
 
 

@@ -14,13 +14,19 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from sgdsim import pytree, tracing
-from sgdsim.engine import lanes, xla
+from sgdsim.engine.kernels.equations import CALLS
+from sgdsim.engine.kernels.xla import lanes
+from sgdsim.engine.kernels.xla.cpu import options
 from sgdsim.pytree import Tree
+
+NEWEST_TESTED = (0, 12, 2)
+"""The mark that asks for this is undocumented, and XLA aborts the process where it cannot obey.
+So a newer jax goes without it, until the tests have passed there and this has been raised."""
 
 # Such a function can call no library, so only what XLA itself writes the code for may be in it.
 _PLAIN = {
     *lanes.ELEMENTWISE,
-    *lanes.CALLS,
+    *CALLS,
     *("while", "scan", "cond", "platform_index", "stop_gradient", "copy", "iota", "clz"),
     *("broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "concatenate", "split"),
     *("dynamic_slice", "dynamic_update_slice", "gather", "pad", "stack", "unstack", "tile"),
@@ -36,6 +42,8 @@ def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
 
     ``never`` is false, which XLA cannot know. The first array of the carry must hold numbers.
     """
+    if jax.__version_info__ > NEWEST_TESTED:
+        return loop(carry)
     traced = jax.make_jaxpr(loop)(carry)
     inputs = [*traced.consts, *jax.tree.leaves(carry)]
 
@@ -54,7 +62,7 @@ def as_one(loop: Callable[[Tree], Tree], carry: Tree, never: Array) -> Tree:
     if all(map(_is_plain, equations)):
         marks = {"inlineable": "false", "xla_cpu_small_call": "true"}
         if any(equation.primitive.name == "dot_general" for equation in equations):
-            marks[xla.NO_LIBRARY] = "true"
+            marks[options.NO_LIBRARY] = "true"
         leaves = jax.jit(using_all)(never, *filter(_is_argument, inputs))
         # The marks go to the call that makes this value.
         leaves[0] = set_xla_metadata(leaves[0], **marks)

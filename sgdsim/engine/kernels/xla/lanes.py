@@ -15,7 +15,8 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import Literal
 
-from sgdsim.engine import rows, sums
+from sgdsim.engine.kernels.equations import CALLS, multiply_and_sum, only_carries
+from sgdsim.engine.kernels.xla.cpu import rows, sums
 from sgdsim.pytree import Tree
 
 ELEMENTWISE = {
@@ -25,15 +26,6 @@ ELEMENTWISE = {
     *("floor", "ceil", "round", "is_finite"),
     *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "not", "select_n"),
     *("shift_left", "shift_right_logical", "shift_right_arithmetic", "convert_element_type"),
-}
-# Operations that only call a nested program, with the parameter that holds it.
-CALLS = {
-    "jit": "jaxpr",
-    "remat2": "jaxpr",
-    "checkpoint": "jaxpr",
-    "closed_call": "call_jaxpr",
-    "custom_jvp_call": "call_jaxpr",
-    "custom_vjp_call": "call_jaxpr",
 }
 # Up to these numbers of multiplications, a fused loop beats a call to a matrix library.
 _SHARED_MATRIX = 64
@@ -118,10 +110,10 @@ class Lanes(NamedTuple):
             return [_Value(array, False) for array in _bind(equation, *arrays)]
         if name == "cond":
             return self._branch(params["branches"], inputs[0], inputs[1:])
-        if name == "scan" and _only_carries(equation):
+        if name == "scan" and only_carries(equation):
             return self._loop(params, inputs)
         if name == "dot_general" and _is_small(equation, all(varies)):
-            return self._map(functools.partial(_multiply_and_sum, equation), inputs)[0]
+            return self._map(functools.partial(multiply_and_sum, equation), inputs)[0]
         if name == "dot_general" and params["precision"]:
             # A CPU rounds nothing away in any case, and jax 0.12 is ten times slower if told so.
             usual = equation.replace(params={**params, "precision": (lax.Precision.DEFAULT,) * 2})
@@ -202,7 +194,7 @@ class Lanes(NamedTuple):
         return list(map(_Value, arrays, varies))
 
     def _loop(self, params: Any, inputs: list[_Value]) -> list[_Value]:
-        """A loop with no rows, and so no direction. Its carry stays shared where it can."""
+        """A scan that only repeats its body. Its carry stays shared where it can."""
         body, known = params["jaxpr"], None
         split = len(inputs) - len(body.out_avals)
         constants, varies = inputs[:split], [value.varies for value in inputs[split:]]
@@ -250,34 +242,8 @@ def _starts(indices: list[_Value]) -> list[Any]:
     return [*starts, jnp.zeros_like(starts[0]) if starts else 0]
 
 
-def _only_carries(scan: Any) -> bool:
-    """Whether a scan is a plain loop, which neither reads nor stacks a row at each turn."""
-    # Rows have one axis more outside the body than inside it.
-    body, outer = scan.params["jaxpr"], (*scan.invars, *scan.outvars)
-    return [a.shape for a in (*body.in_avals, *body.out_avals)] == [v.aval.shape for v in outer]
-
-
 def _is_small(equation: Any, all_vary: bool) -> bool:
     (summed, _), _ = equation.params["dimension_numbers"]
     outputs = math.prod(equation.outvars[0].aval.shape)
     work = outputs * math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
     return outputs == 1 or work <= (_OWN_MATRIX if all_vary else _SHARED_MATRIX)
-
-
-def _multiply_and_sum(equation: Any, left: Any, right: Any) -> Any:
-    """``dot_general`` in the axes (shared, left's own, right's own, summed)."""
-    summed, shared = equation.params["dimension_numbers"]
-    output = equation.outvars[0].aval
-    shape = (*output.shape, *(left.shape[axis] for axis in summed[0]))
-    factors, offset = [], len(shared[0])
-    for array, added, shares in zip((left, right), summed, shared, strict=True):
-        own = [axis for axis in range(array.ndim) if axis not in (*added, *shares)]
-        places = (
-            *range(len(shares)),
-            *range(offset, offset + len(own)),
-            *range(output.ndim, len(shape)),
-        )
-        ordered = lax.transpose(array.astype(output.dtype), (*shares, *own, *added))
-        factors.append(lax.broadcast_in_dim(ordered, shape, places))
-        offset += len(own)
-    return jnp.sum(factors[0] * factors[1], tuple(range(output.ndim, len(shape))), output.dtype)

@@ -1,10 +1,16 @@
-"""How the work is cut up on each kind of device. No choice here changes a chain's noise."""
+"""Tiles and blocks that fit a CPU's caches and keep its cores equally busy."""
 
+import functools
 import math
-import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
+
+from sgdsim import tracing
+from sgdsim.engine import devices
+from sgdsim.engine.kernels.base import Plan
+from sgdsim.engine.kernels.xla.cpu import rows
+from sgdsim.engine.program import Outline
 
 # A tile's arrays should stay in the first-level cache, and a block of noise in the second. But
 # each tile costs a call, so past so many tiles they grow to fit the second too.
@@ -14,21 +20,6 @@ _LANES = 16
 _IDLE_LANES = 24  # a step on a tile costs about as much as this many more chains would
 # A chain's own vectors fill the lanes from this length on, and from the second beat any tile.
 _LONG, _VERY_LONG = 32, 512
-# An accelerator takes all chains at once, unless its noise for one block would pass this.
-_DEVICE_VALUES = 2**28
-
-
-class Plan(NamedTuple):
-    """The shape of a kernel."""
-
-    width: int
-    """Chains in a tile, which is the unit of work of one call."""
-    block: int
-    """Steps whose noise is drawn together, and after which sums are added to float64 totals."""
-    staged: bool
-    """The CPU's form: stored stages and one step a turn. Otherwise a block is unrolled."""
-    axis: int = -1
-    """Where the chains lie during the steps: last, or first if a chain's own vectors are long."""
 
 
 class Sizes(NamedTuple):
@@ -42,15 +33,24 @@ class Sizes(NamedTuple):
     """Whether they are rows of a table."""
 
 
-def plan_for(platform: str, chains: int, sizes: Sizes) -> Plan:
-    """The plan for so many chains on one device."""
-    values = sizes.values
-    if platform != "cpu":
-        block = 8  # a loop turn costs microseconds there, whatever is in it
-        tiles = math.ceil(chains * values * block / _DEVICE_VALUES)
-        return Plan(math.ceil(chains / tiles), block, staged=False)
+@functools.lru_cache(maxsize=128)
+def sizes_of(outline: Outline) -> Sizes:
+    """Those of a program."""
+    sample, equations = jax.tree.leaves(outline.sample), list(tracing.equations(outline.step))
+    largest = max((leaf.shape for leaf in sample if leaf.ndim), key=math.prod, default=(0,))
+    size = math.prod(largest)
+    products = (each for each in equations if each.primitive.name == "dot_general")
+    # A factor that is larger than the sample is taken for a matrix that chains share.
+    shared = any(v.aval.size > size for each in products for v in each.invars)
+    stored = any(rows.applies(e) and e.outvars[0].aval.size == size for e in equations)
+    return Sizes(outline.values, 0 if shared else largest[-1], stored)
+
+
+def plan_for(chains: int, sizes: Sizes) -> Plan:
+    """The plan for so many chains."""
+    values, cores = sizes.values, devices.cores()
     # Stored rows would have to be turned to put the chains last.
-    long = _LONG if sizes.stored else min(max(4 * chains / cores(), _LONG), _VERY_LONG)
+    long = _LONG if sizes.stored else min(max(4 * chains / cores, _LONG), _VERY_LONG)
     if sizes.length >= long:
         axis, idle = 0, 2
         # Each tile makes its own pass over a table at every reading.
@@ -68,21 +68,10 @@ def plan_for(platform: str, chains: int, sizes: Sizes) -> Plan:
     widths = {*(1 << power for power in range(widest.bit_length())), *range(grain, widest, grain)}
 
     def time(width: int) -> int:
-        return math.ceil(chains / (width * cores())) * (width + idle)
+        return math.ceil(chains / (width * cores)) * (width + idle)
 
     width = min(sorted(widths, reverse=True), key=time)
-    return Plan(width, _power_of_two(_BLOCK_VALUES / (values * width), 4, 256), True, axis)
-
-
-def cores() -> int:
-    """The CPU cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def default_device() -> Any:
-    """The device on which JAX would put a new array."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return chosen if hasattr(chosen, "platform") else jax.local_devices(backend=chosen)[0]
+    return Plan(width, _power_of_two(_BLOCK_VALUES / (values * width), 4, 256), axis)
 
 
 def _power_of_two(value: float, smallest: int, largest: int) -> int:

@@ -1,0 +1,121 @@
+"""What the engine asks of a kernel."""
+
+import abc
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from sgdsim.engine import devices
+from sgdsim.engine.program import Outline, Program, Signature
+from sgdsim.pytree import Tree
+
+# A tile is split where one of its arrays, or the noise of one of its blocks, would pass this size.
+_MOST_VALUES = 2**28
+
+
+class Unsuitable(Exception):
+    """A kernel cannot run this program here. The message completes "it steps aside, since"."""
+
+
+class Tile(NamedTuple):
+    """Some chains, on the last axis of every array that differs between chains."""
+
+    chains: Array
+    state: Tree
+    totals: Tree
+
+
+class Span(NamedTuple):
+    """The steps of one call."""
+
+    edges: Any
+    """Where it starts, and then each step at which it halts. -1 pads them."""
+    read: Any
+    """Whether to take a reading at each halt, which may cost a pass over a data set."""
+
+
+class Plan(NamedTuple):
+    """How a kernel cuts up its work. No choice here changes a chain's noise."""
+
+    width: int
+    """Chains in a tile, on each device."""
+    block: int
+    """Steps whose noise is drawn together, and after which sums are added to float64 totals."""
+    axis: int = -1
+    """Where the chains lie during the steps: last, or first if a chain's own vectors are long."""
+
+
+class Run(NamedTuple):
+    """All that a kernel is given, whatever its device."""
+
+    program: Program
+    given: Tree
+    """Arrays with a row for each of the ``chains``, for ``program.begin``."""
+    chains: range
+    key: NDArray[np.uint32]
+    readings: int
+    """How many readings one call can take."""
+    signature: Signature
+    outline: Outline
+
+
+class Kernel(abc.ABC):
+    """Steps the tiles of a run on some devices. Creating one compiles nothing."""
+
+    name: ClassVar[str]
+
+    def __init__(self, run: Run, used: tuple[Any, ...], chains: int) -> None:
+        """``chains`` is how many of the run's chains are still to be stepped."""
+        self.run, self.devices = run, used
+        self.plan = self.plan_for(math.ceil(chains / len(used)))
+        self.width = self.plan.width * len(used)
+
+    @property
+    def on_cpu(self) -> bool:
+        """Whether its devices are the host's own cores."""
+        return self.devices[0].platform == "cpu"
+
+    @property
+    def threads(self) -> int:
+        """How many tiles it can step at the same time."""
+        return devices.threads(self.devices)
+
+    @abc.abstractmethod
+    def plan_for(self, chains: int) -> Plan:
+        """The plan for so many chains on each device."""
+
+    @abc.abstractmethod
+    def prepare(self) -> None:
+        """Compile, and put the program's numbers on the devices; or else raise `Unsuitable`."""
+
+    @abc.abstractmethod
+    def begin(self, first: int) -> Tile:
+        """A tile at step 0, whose chains are numbered from ``first``."""
+
+    @abc.abstractmethod
+    def advance(self, tile: Tile, span: Span) -> tuple[Tile, Tree]:
+        """Use up the tile to run through the span, and wait until that is done.
+
+        The readings have a first axis of at least one entry for each halt.
+        """
+
+    def given_to(self, first: int) -> Tree:
+        """The run's input for the tile from chain ``first`` on, with the chains last."""
+        start = first - self.run.chains.start
+        return jax.tree.map(
+            lambda rows: np.moveaxis(padded(rows, start, self.width), 0, -1), self.run.given
+        )
+
+
+def widest(chains: int, values: int) -> int:
+    """The width of the fewest equal tiles that fit in memory, at so many values a chain."""
+    return math.ceil(chains / math.ceil(chains * values / _MOST_VALUES))
+
+
+def padded(values: NDArray[Any], first: int, width: int) -> NDArray[Any]:
+    """``width`` rows from ``first`` on, with the last row repeated past the end."""
+    return values[np.arange(first, first + width).clip(max=len(values) - 1)]

@@ -1,0 +1,1 @@
+"""The kernel that XLA compiles, in one form for a CPU and another for accelerators."""
