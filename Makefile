@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: verify reproduce notebooks test lint bench clean FORCE
+.PHONY: verify reproduce notebooks test test-all lint bench clean FORCE
 .NOTPARALLEL:
 
 verify: $(VENV)/.has-base
@@ -19,13 +19,19 @@ notebooks: $(VENV)/.has-notebooks
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
+# As `test`, with nothing skipped for want of Dr.Jit or of XLA's compiler for NVIDIA cards.
+test-all: $(VENV)/.has-fused $(VENV)/cuda-compiler test
+
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.has-bench
+# On a machine with an NVIDIA card, `accelerator` brings what it needs. Add CUDA=cuda12 for an older driver.
+CUDA ?= cuda
+CARD = $(and $(filter accelerator,$(ARGS)),$(shell command -v nvidia-smi))
+bench: $(VENV)/.has-bench $(if $(CARD),$(VENV)/.has-bench-$(CUDA))
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
@@ -35,6 +41,13 @@ clean:
 $(VENV)/.has-%: pyproject.toml $(VENV)/.made
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.$(if $(filter base,$*),,[$*])'
 	@touch $@
+
+# In a folder of its own, where JAX does not find it and so looks for no card.
+$(VENV)/cuda-compiler: $(VENV)/.has-test
+	rm -rf $@
+	version=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)') && \
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ \
+		jax-cuda13-plugin==$$version jax-cuda13-pjrt==$$version
 
 # The stamp names the interpreter, so that an explicit PYTHON= also replaces an older environment.
 ifneq ($(origin PYTHON),file)

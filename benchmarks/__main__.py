@@ -9,7 +9,7 @@ import jax
 
 from sgdsim.engine import devices
 
-DEFAULT = ("throughput", "paths", "interfaces", "scaling", "memory", "time_to_answer")
+DEFAULT = ("throughput", "paths", "kernels", "interfaces", "scaling", "memory", "time_to_answer")
 DEFAULT += ("features", "formulas", "readers")
 SLOW = ("accelerator", "coverage", "held_out", "jobs", "networks")
 RUN = "from benchmarks.{} import main; main()"

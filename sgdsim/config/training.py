@@ -57,6 +57,8 @@ class TrainConfig:
     """How many runs of each rule."""
     precision: str = "auto"
     """Of the activations: float32, bfloat16, or auto for the second on an accelerator."""
+    devices: int | None = None
+    """How many local devices may share a batch; by default as many as each get 256 images."""
     keep_weights: bool = False
     """Keep each run's last weights in the result."""
     checkpoint: str | None = None

@@ -23,10 +23,9 @@ KERNELS: dict[str, type[Kernel]] = {kernel.name: kernel for kernel in (Plain, Xl
 
 # Operations on single numbers, each second: on a core, and on one of a card's threads.
 _CORE_RATE, _THREAD_RATE = 5e10, 5e8
-_MOST_CORES = 16  # more gain little, since Python hands out the tiles
-# What an accelerator adds, in seconds: to start, with each of a step's operations that it
-# compiles, and at each reading. `xla` also launches a kernel for every few operations on arrays.
-_START, _COMPILING, _READING, _LAUNCHING = 2.0, 5e-4, 5e-4, 5e-7
+# What an accelerator adds, in seconds: to start, and for each reading.
+_START, _READING = 2.0, 5e-4
+_LAUNCH = 5e-7  # what `xla` takes there for each operation on arrays, as it launches kernels
 _NORMAL, _WORD, _SHUFFLED = 40, 12, 800  # the operations that one random value takes
 _FREE = {"broadcast_in_dim", "reshape", "squeeze", "slice", "transpose", "convert_element_type"}
 
@@ -92,11 +91,18 @@ def _may_fuse(offered: Devices) -> bool:
 
 def _beats_the_cpu(choice: Choice, run: Run, steps: int, readings: int) -> bool:
     operations, on_arrays = _work(run.outline)
-    on_cpu = len(run.chains) * operations / (_CORE_RATE * min(devices.cores(), _MOST_CORES))
-    # However few the chains are, a step takes this long there.
-    least = operations / _THREAD_RATE if choice.kernel is Fused else on_arrays * _LAUNCHING
-    compiling = _COMPILING * (operations if choice.kernel is Fused else 10 * on_arrays)
+    on_cpu = len(run.chains) * operations / (_CORE_RATE * _cores())
+    # However few the chains are, a step takes the `least` time there.
+    if choice.kernel is Fused:
+        least = operations / _THREAD_RATE
+        compiling = operations / 1000 + (run.outline.step_layout.slots / 22) ** 2
+    else:
+        least, compiling = on_arrays * _LAUNCH, on_arrays / 80
     return steps * (on_cpu - least) > _START + compiling + readings * _READING
+
+
+def _cores() -> int:
+    return min(devices.cores(), 16)  # more gain little, since Python hands out the tiles
 
 
 @functools.lru_cache(maxsize=128)

@@ -46,7 +46,7 @@ def host() -> Any:
 
 def is_nvidia(device: Any) -> bool:
     """Whether a device is a card that runs CUDA."""
-    return device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
+    return device.platform == "gpu" and "nvidia" in getattr(device, "device_vendor", "").lower()
 
 
 def cores() -> int:

@@ -34,7 +34,12 @@ class Schedule(Frozen):
     numbers: Mapping[str, Any]
 
     def __call__(self, count: ArrayLike) -> Array:
-        return self.rule(rules.whole(count), **self.numbers)
+        def widened(number: Any) -> Any:
+            """A kernel in float32 holds the numbers so, but counts its steps in 64 bits."""
+            is_narrow = isinstance(number, Array) and number.dtype == np.float32
+            return number.astype(float) if is_narrow else number
+
+        return self.rule(rules.whole(count), **{k: widened(v) for k, v in self.numbers.items()})
 
     @property
     def learning_rate(self) -> Any:

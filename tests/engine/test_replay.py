@@ -110,6 +110,7 @@ def test_functions_of_whole_numbers(check, dtype):
     def function(a, b):
         found = [getattr(lax, name)(a, b) for name in names.split()]
         found += [-a, ~a, lax.sign(a), lax.clz(a), lax.population_count(a), a // 7, a % 4, a >> 3]
+        found.append(a * dtype(0x7D2511F5))
         return [*found, *(a.astype(kind) for kind in ("float32", "int32", "uint64", bool))]
 
     check(function, *pairs(WHOLE, dtype))

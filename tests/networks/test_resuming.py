@@ -113,7 +113,8 @@ def test_sigkill_changes_no_bit_and_two_devices_only_rounding(train, images, tmp
     unbroken = train(step_size=0.001)
     assert_same(train(step_size=0.001, checkpoint=work), unbroken)
 
-    subprocess.run([*line, "--out", out], env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}, check=True)
+    line += ["--devices=2", "--out", out]
+    subprocess.run(line, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}, check=True)
     divided = sgdsim.load(out)
     assert divided.settings["device"] == "2 x cpu"
     weights = [each.arrays["weights"].values for each in (divided, unbroken)]

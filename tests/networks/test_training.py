@@ -4,7 +4,8 @@ import optax
 import pytest
 
 from sgdsim import InputError, diagnostics, schedules
-from sgdsim.networks import batches, preset, resnet, resnets
+from sgdsim.engine.devices import Devices
+from sgdsim.networks import batches, preset, resnet, resnets, training
 from sgdsim.networks.passes import Passes
 from sgdsim.pytree import flat
 
@@ -166,3 +167,21 @@ def test_bfloat16_lowers_for_accelerators_and_keeps_float32_weights(images, plat
 def test_bad_input_is_refused(train, options, message):
     with pytest.raises(InputError, match=message):
         train(**options)
+
+
+@pytest.mark.parametrize(
+    ("offered", "batch_size", "wanted"),
+    [
+        (Devices(("a", "b", "c", "d")), 128, 1),
+        (Devices(("a", "b", "c", "d")), 512, 2),
+        (Devices(("a", "b", "c", "d")), 4096, 4),
+        (Devices(("a", "b", "c", "d"), True, all_wanted=True), 128, 4),
+        (Devices(("a", "b", "c"), True, all_wanted=True), 128, 2),
+        (Devices(("c",), named=True), 1024, 1),
+    ],
+)
+def test_a_batch_is_shared_only_where_that_pays_or_is_asked_for(
+    offered, batch_size, wanted, monkeypatch
+):
+    monkeypatch.setattr(training.local, "default", lambda: offered)
+    assert training._devices(batch_size, None) == offered.local[:wanted]

@@ -9,7 +9,6 @@ from scipy import stats
 from sgdsim import InputError, tracing
 from sgdsim.engine.kernels.xla.cpu.noise import Block
 from sgdsim.noise import Draw, Law, Layout, Values, bits, key_of, layout_of, values_of
-from sgdsim.engine.kernels.xla.cpu.noise import Block
 from sgdsim.noise.shuffle import shuffled_rows
 
 Z = 5.0  # two-sided false alarm of 6e-7 for each comparison

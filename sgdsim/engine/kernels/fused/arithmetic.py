@@ -65,6 +65,15 @@ def _in_float64(function: Callable[..., Number]) -> Callable[..., Number]:
     return wide
 
 
+def _product(a: Number, b: Number) -> Number:
+    if dr.type_v(b) != dr.VarType.UInt64 or b.state != dr.VarState.Literal or b[0] >> 32:
+        return a * b
+    # Philox multiplies words that are held in 64 bits. Written by halves, that is one instruction
+    # on a card and not two, since its compiler then sees that the upper half is zero.
+    word = dr.uint32_array_t(a)
+    return dr.mul_wide(word(a), word(b)) + (type(a)(word(a >> 32) * word(b)) << 32)
+
+
 def _quotient(a: Number, b: Number) -> Number:
     if dr.is_float_v(a):
         return a / b
@@ -168,7 +177,7 @@ def _select(which: Number, *cases: Number) -> Number:
 
 
 ELEMENTWISE: dict[str, Callable[..., Number]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "abs", "xor")},
+    **{name: getattr(operator, name) for name in ("add", "sub", "abs", "xor")},
     **{name: getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge")},
     **{name: getattr(dr, name) for name in ("floor", "ceil", "exp", "exp2")},
     **{name: getattr(dr, name) for name in ("asin", "acos", "cbrt")},
@@ -186,6 +195,7 @@ ELEMENTWISE: dict[str, Callable[..., Number]] = {
     "clamp": lambda low, x, high: minimum(maximum(x, low), high),
     "select_n": _select,
     "sign": _sign,
+    "mul": _product,
     "div": _quotient,
     "rem": _remainder,
     "round": _round,

@@ -144,7 +144,8 @@ def _broadcast(array: Entries, shape: Any, broadcast_dimensions: Any, **_: Any) 
 
 
 def _slice(array: Entries, start_indices: Any, limit_indices: Any, strides: Any) -> Entries:
-    return array[(*map(slice, start_indices, limit_indices, strides or [1] * array.ndim), ...)]
+    box: Any = (*map(slice, start_indices, limit_indices, strides or [1] * array.ndim), ...)
+    return array[box]
 
 
 def _pad(array: Entries, fill: Entries, padding_config: Any) -> Entries:

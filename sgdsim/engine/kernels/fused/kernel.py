@@ -17,9 +17,9 @@ from sgdsim.engine.kernels.fused.packing import Packing
 from sgdsim.engine.program import Signature, outline_of
 from sgdsim.pytree import Tree
 
-MAX_OPERATIONS = 100_000
-"""On single numbers, in the code of one step and of four steps' noise. A card's compiler takes
-too long over more, and by then a step has work enough for `xla`'s kernels."""
+MAX_OPERATIONS = 32_000
+"""On single numbers, in the code of one step and of four steps' noise. NVIDIA's assembler takes
+half a minute over so many, and five minutes over twice as many."""
 
 _CHECKED_CHAINS = 8
 _CHECKED_STEPS = (0, 5, 13)  # two calls, that each end within a block

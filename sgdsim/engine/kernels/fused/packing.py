@@ -63,7 +63,7 @@ class Packing:
         chain = OneChain(
             outline_of(self._signature), self._signature.program_with(shared[:-1]), shared[-1]
         )
-        arguments = self._structure.unflatten(map(or_zeros, leaves, self._leaves))
+        arguments = jax.tree.unflatten(self._structure, map(or_zeros, leaves, self._leaves))
         return jax.tree.leaves(chain.run(*arguments))
 
     def _filled(self, leaves: list[Any], places: list[int], words: Array) -> list[Any]:

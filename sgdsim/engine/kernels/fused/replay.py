@@ -106,9 +106,9 @@ class Replay:
             fill = self.kind(output.dtype)(np.asarray(params["fill_value"] or 0).item())
             return arrays.gathered(inputs[0], self.entries(inputs[1]), fill, self.each, **params)
         self._spend(0, output.size)
-        return self._compute(equation, output, *map(self.entries, inputs))
+        return self._compute(equation, output, list(map(self.entries, inputs)))
 
-    def _compute(self, equation: Any, output: Any, *inputs: Entries) -> Any:
+    def _compute(self, equation: Any, output: Any, inputs: list[Entries]) -> Any:
         """The operations on entries."""
         name, params, each = equation.primitive.name, equation.params, self.each
         kind, (family, _, member) = self.kind(output.dtype), name.replace("-", "_").partition("_")
@@ -133,10 +133,12 @@ class Replay:
                 functools.partial(equations.multiply_and_sum, equation), equation, inputs
             )
         if name == "dynamic_update_slice":
-            return arrays.updated(*inputs[:2], [start.item() for start in inputs[2:]], each)
+            array, part, *starts = inputs
+            return arrays.updated(array, part, [start.item() for start in starts], each)
         if family == "scatter" and (member in _COMBINING or not params["update_jaxpr"]):
             combine = _COMBINING[member] if member else lambda old, new: new
-            return arrays.scattered(*inputs, combine, each, **params)
+            array, indices, parts = inputs
+            return arrays.scattered(array, indices, parts, combine, each, **params)
         if family == "reduce" and member in _COMBINING:
             return self._reduce(equation, _COMBINING[member], *inputs)
         if name in ("cumsum", "cumprod", "cummax", "cummin"):

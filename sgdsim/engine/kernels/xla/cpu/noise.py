@@ -6,6 +6,8 @@ from jax import Array, lax
 from sgdsim.engine.kernels.xla.cpu.storing import stored
 from sgdsim.noise import Layout, Values, bits, shuffle
 
+_MANY_SLOTS, _FEW_CHAINS = 32, 8
+
 
 class Block:
     """`noise.values_of` for each of the chains, in another order of work.
@@ -27,9 +29,9 @@ class Block:
         self._first, self._axis = first, axis
         # The order of the time, the slots and the chains. The last must fill the vector lanes.
         self._axes = "tsc"
-        if axis == 0 and layout.slots >= 32:
+        if axis == 0 and layout.slots >= _MANY_SLOTS:
             self._axes = "tcs"
-        elif len(chains) < 8 and length >= 64:
+        elif len(chains) < _FEW_CHAINS and length >= 64:
             self._axes = "sct"
         words = self._word_pairs(layout.slots, key, chains, length)
         normals, self._words = jnp.split(words, [layout.normals], 1 + self._axes.index("s"))
