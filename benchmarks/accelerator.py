@@ -105,7 +105,7 @@ def _timed(run):
 
 
 def column(function, name, items, ends):
-    """``function(name, item)`` for each item in other processes, or else text on what went wrong."""
+    """``function(name, item)`` for each item in other processes, or text on what went wrong."""
     found, ends = [], min(ends, time.monotonic() + COLUMN_SECONDS)
     while len(found) < len(items) and (left := ends - time.monotonic()) > 5:
         given = json.dumps([function.__name__, name, items[len(found) :]])

@@ -75,20 +75,11 @@ def parts():
         of_case(Case("quadratic", 3, 2, 10**6)),
         [patch(noise, "_FEW_CHAINS", 0)],
     )
-    yield "Rows by columns", on_rows(100_000, 13), [patch(rows, "_by_columns", plain_rows)]
+    yield "Rows by columns", on_rows(5000, 28), [patch(rows, "_by_columns", plain_rows)]
     yield "Large pages", wide, [patch(rows, "on_large_pages", lambda array: array)]
     yield "Option: vector width", many, without_option("vector_width")
-    yield (
-        "Option: no library for sums",
-        of_case(Case("quadratic", 45, 300, dense=True)),
-        without_option("ynn"),
-    )
-    yield "Option: scheduler", of_case(RULE), without_option("scheduler")
-    yield (
-        "Option: one thread a tile",
-        of_case(Case("quadratic", 150, 200, 500, dense=True)),
-        without_option("eigen"),
-    )
+    dense = of_case(Case("least squares", 45, 300, study="simulate", dense=True))
+    yield "Option: no threads within a step", dense, without_option("scheduler")
     yield "Option: no tree of sums", of_case(LONG), without_option("hlo_passes")
 
 

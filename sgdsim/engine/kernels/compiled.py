@@ -169,7 +169,9 @@ def _like(array: Any, *shape: int) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(shape, array.dtype)
 
 
+@functools.cache
 def on_each(devices: Any) -> NamedSharding:
+    """The placement of an array of which each device has a copy."""
     return NamedSharding(Mesh(np.array(devices), (_AXIS,), (AxisType.Auto,)), PartitionSpec())
 
 

@@ -15,10 +15,10 @@ def for_cpu(device: Any, text: str | None = None) -> dict[str, Any]:
     library = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT" if matrices else ""
     wanted = (
         ("xla_cpu_prefer_vector_width", 512),
-        # A library call for each small sum, or a thread for each loop, costs more than the work.
+        # A library call for each small sum costs more than the work; a fused loop can make none.
         ("xla_cpu_experimental_ynn_fusion_type", library),
+        # Threads for a step's independent loops cost more than they save.
         ("xla_cpu_enable_concurrency_optimized_scheduler", False),
-        ("xla_cpu_multi_thread_eigen", False),
         # It turns a sum of over 32 terms into windows, for which the code is many times slower.
         ("xla_disable_hlo_passes", "tree_reduction_rewriter"),
     )

@@ -57,7 +57,7 @@ def on_large_pages(array: Any) -> Any:
 def _by_columns(table: Array, rows: Array) -> Array:
     """A column for all chains at a time, so that their cache misses overlap.
 
-    XLA's own way works each row's number out again for every entry, and is 20 times slower.
+    XLA's own way works each row's number out again for every entry.
     """
     entries, size = table.ravel(), table.size // len(table)
     *leading, _, chains = rows.shape
