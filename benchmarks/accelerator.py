@@ -77,10 +77,10 @@ def speed(contender, fields):
         while seconds < 2:
             if seconds:
                 case = case._replace(steps=int(case.steps * min(3 / seconds, 100)))
-            run = prepare(case)
+            began, run = time.perf_counter(), prepare(case)
             if not first or contender == "jax":  # which compiles for each length
-                cold = _timed(run)[0]
-                first = first or cold
+                run(0)
+                first = first or time.perf_counter() - began
             seconds, answers = _timed(run)
     return {"rate": case.work / seconds, "first": first, "answers": answers}
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sgdsim.errors import InputError, LimitError, UnstableError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 if TYPE_CHECKING:
     from sgdsim import claims, data, diagnostics, figures, jobs, networks, schedules, theory
