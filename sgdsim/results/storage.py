@@ -1,5 +1,6 @@
-"""The file format of results: netCDF, with the configuration in one JSON attribute."""
+"""Saved results: netCDF with the configuration in one JSON attribute, checksummed."""
 
+import hashlib
 import importlib
 import io
 import json
@@ -22,6 +23,10 @@ FORMAT_VERSION = 1
 JOB_RESULT = "result.nc"
 PARTS = ("", "_stderr", "_low", "_high", "_exact", "_asymptotic", "_quantiles")
 """What follows an estimate's name in the names of its variables."""
+
+# A file ends in this mark and the SHA-256 of the netCDF before it, which other readers pass over.
+_MARK = b"\nsgdsim sha256 "
+_SEAL_BYTES = len(_MARK) + 32
 
 
 class DamagedError(InputError):
@@ -97,6 +102,8 @@ def write(dataset: "xarray.Dataset", path: str | os.PathLike[str]) -> None:
     target, contents = writable(path).resolve(), io.BytesIO()
     # On a full disk, HDF5's own writes end the process with a segmentation fault.
     dataset.to_netcdf(contents, engine="h5netcdf")  # type: ignore[call-overload]
+    contents.seek(0, io.SEEK_END)
+    contents.write(_MARK + hashlib.sha256(contents.getbuffer()).digest())
     with folders.replacing(target) as partial:
         partial.write_bytes(contents.getbuffer())
 
@@ -111,11 +118,12 @@ def read(path: str | os.PathLike[str]) -> Contents:
     if not source.is_file():
         raise InputError(f"There is no file {source}. Give the path that was passed to save.")
     try:
+        _check_seal(source.read_bytes())
         dataset = xarray.load_dataset(source, engine="h5netcdf")
         version = int(dataset.attrs["format_version"])
         if version <= FORMAT_VERSION:
             return _contents(dataset)
-    except (OSError, KeyError, ValueError) as error:
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise DamagedError(f"{source} is damaged, or is not an sgdsim result: {error}") from None
     raise InputError(
         f"{source} has format version {version}, and this sgdsim reads up to {FORMAT_VERSION}. "
@@ -127,6 +135,15 @@ def versions() -> dict[str, str]:
     """The versions on which a result's last digits depend."""
     packages = "sgdsim", "jax", "jaxlib", "optax", "numpy"
     return {name: importlib.import_module(name).__version__ for name in packages}
+
+
+def _check_seal(content: bytes) -> None:
+    """Before HDF5 parses the file. One from an earlier release, or from xarray, has no seal."""
+    seal = content[-_SEAL_BYTES:]
+    digest = hashlib.sha256(memoryview(content)[:-_SEAL_BYTES]).digest()
+    # Either half shows that there was a seal, so damage to the other cannot hide it.
+    if seal.startswith(_MARK) != seal.endswith(digest):
+        raise ValueError("its checksum is wrong. Copy it again, or run the study again.")
 
 
 def _contents(dataset: "xarray.Dataset") -> Contents:

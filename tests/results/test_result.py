@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -99,6 +100,27 @@ def test_files_of_every_released_format_open(path):
     assert result.title() in str(result)
     for name, values in stored.items():
         np.testing.assert_array_equal(result.to_xarray()[name], values)
+
+
+def test_no_flipped_bit_loads(tmp_path):
+    STUDIES["restart"]().save(path := tmp_path / "result.nc")
+    sound = path.read_bytes()
+    for at in [*range(0, len(sound), 97), *range(-60, 0)]:
+        spoilt = bytearray(sound)
+        spoilt[at] ^= 1 << at % 8
+        path.write_bytes(spoilt)
+        with pytest.raises(sgdsim.InputError, match="checksum is wrong"):
+            sgdsim.load(path)
+
+
+def test_no_name_starts_a_formula_cell(tmp_path):
+    names = ["a\r=1+1", "b\n@c", "d;+e", "f\t-g", " =1", "=1", "h\ri", "x-1", "-1.5"]
+    result = STUDIES["restart"]()
+    estimates = dict.fromkeys(names, result["prob_nonpositive"])
+    type(result)(estimates, result.arrays, result.settings).to_csv(path := tmp_path / "result.csv")
+    with path.open(newline="") as file:
+        written = list(dict.fromkeys(row[0] for row in csv.reader(file)))[1:]
+    assert written == ["a\r'=1+1", "b\n'@c", "d;'+e", "f\t'-g", "' =1", "'=1", *names[-3:]]
 
 
 def test_an_unknown_name_lists_the_known_ones():
