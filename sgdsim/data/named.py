@@ -29,6 +29,8 @@ NAMED = {
     ),
 }
 
+_RETRIES = 3
+
 
 def path_of(argument: str, source: Any) -> Path:
     """The table that a path or a name means. A file of that name comes first."""
@@ -60,12 +62,25 @@ def fetch(download: Download) -> Path:
     import pooch
 
     folder = folders.expanded(os.environ.get("SGDSIM_DATA") or pooch.os_cache("sgdsim"))
-    store = pooch.create(folder, "", registry={download.file: f"sha256:{download.sha256}"})
+    registry = {download.file: f"sha256:{download.sha256}"}
+    store = pooch.create(folder, "", registry=registry, retry_if_failed=_RETRIES)
     store.urls[download.file] = download.address
     bar = _Bar(download.file)
+
+    def attempt(address: str, temporary: str, store: Any) -> None:
+        bar.reset()
+        # pooch's own file has mode 0600. A new one follows the umask, so colleagues can read it.
+        Path(temporary).unlink()
+        with Path(temporary).open("xb") as file:
+            pooch.HTTPDownloader(progressbar=bar, timeout=30)(address, file, store)
+
     try:
-        downloader = pooch.HTTPDownloader(progressbar=bar, timeout=30)
-        return Path(store.fetch(download.file, downloader=downloader))
+        return Path(store.fetch(download.file, downloader=attempt))
+    except PermissionError:
+        raise InputError(
+            f"No permission to read or write {folder / download.file}. Ask its owner for access, "
+            "or set SGDSIM_DATA to another folder."
+        ) from None
     except (OSError, ValueError) as error:
         cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
         raise InputError(

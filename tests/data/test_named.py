@@ -1,4 +1,5 @@
 import gzip
+import os
 
 import pytest
 
@@ -19,6 +20,23 @@ def test_it_downloads_once(server, capsys):
     assert not out and "100%" in err
     server.content = b""
     assert load_data("covertype", positive=7).labels.tolist() == [-1, -1, 1]
+
+
+def test_a_busy_server_and_a_cut_do_not_lose_the_download(server):
+    server.mishaps = ["busy", "cut"]
+    assert load_data("covertype").labels.tolist() == [-1, 1, -1]
+    assert not server.mishaps
+
+
+@pytest.mark.skipif(os.name != "posix", reason="modes are POSIX's")
+@pytest.mark.parametrize(("umask", "mode"), [(0o002, 0o664), (0o077, 0o600)])
+def test_the_files_mode_follows_the_umask(server, tmp_path, umask, mode):
+    before = os.umask(umask)
+    try:
+        load_data("covertype")
+    finally:
+        os.umask(before)
+    assert (tmp_path / "cache" / "covtype.data.gz").stat().st_mode & 0o777 == mode
 
 
 def test_a_wrong_file_is_not_kept(server, tmp_path):
