@@ -53,7 +53,7 @@ class DataConfig:
     """Your own rows, in place of --problem. They also take --ridge, --l1 and --sampling."""
 
     data: str | None = None
-    """A LIBSVM, CSV, TSV or .npz file, perhaps compressed, or the name covertype."""
+    """A LIBSVM, CSV, TSV, .npy, .npz or .mat file, perhaps compressed, or the name covertype."""
     loss: str | None = None
     """logistic (the default), hinge or squared."""
     label: str | None = None
@@ -62,6 +62,10 @@ class DataConfig:
     """The class that becomes +1, against all others; by default the later of two."""
     ignore: tuple[str, ...] | None = None
     """Columns to leave out, by name or number."""
+    keep: tuple[str, ...] | None = None
+    """Columns that are features, though they look like identifiers."""
+    missing: str | None = None
+    """drop the rows that lack a value, or fill in each feature's mean. By default, refuse them."""
     header: str | None = None
     """true or false: whether the table has a header. Needed where it is unclear."""
     standardise: bool = False

@@ -1,17 +1,36 @@
 """`load_data`: features and labels, ready for a `FiniteSum`."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from sgdsim import checks
 from sgdsim.checks import Floats
-from sgdsim.data import formats, labels, libsvm, named
+from sgdsim.data import formats, gaps, indicators, labels, libsvm, named
 from sgdsim.data.layout import Options
 from sgdsim.data.records import Records
 from sgdsim.errors import InputError
+
+Columns = Sequence[str | int] | str | int | None
+
+
+class Labels(np.ndarray):
+    """An array that brings `Data.columns` to a `FiniteSum`, and so to its results.
+
+    What is computed from it, or cut from it, no longer describes the file and has no ``columns``.
+    """
+
+    columns: dict[str, Any] | None = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -26,11 +45,17 @@ class Data:
     """The class that became +1; None if the labels are the file's own numbers."""
     names: tuple[str, ...] | None
     """Of the features, where the file has a header."""
+    columns: dict[str, Any]
+    """How the file was read: the ``label`` column and its ``positive`` class, the columns that were
+    ``left_out``, ``encoded`` (with their words) or ``filled``, and the number of ``dropped_rows``.
+    A column without a name is given by its number from 1."""
 
     def __repr__(self) -> str:
         rows, dim = self.features.shape
         others = f", {len(self.held_out[1]):,} rows held out" if self.held_out else ""
-        return f"Data({rows:,} rows, {dim:,} features, positive={self.positive!r}{others})"
+        read = {k: [*v] if k == "encoded" else v for k, v in self.columns.items()}
+        shown = ", ".join(f"{k}={v!r}" for k, v in read.items() if v or k == "positive")
+        return f"Data({rows:,} rows, {dim:,} features, {shown}{others})"
 
 
 def load_data(
@@ -38,7 +63,9 @@ def load_data(
     *,
     label: str | int | None = None,
     positive: str | float | None = None,
-    ignore: Sequence[str | int] | str | int | None = (),
+    ignore: Columns = (),
+    keep: Columns = (),
+    missing: str | None = None,
     header: bool | None = None,
     binary: bool = False,
     standardise: bool = False,
@@ -49,14 +76,20 @@ def load_data(
 ) -> Data:
     """Read labelled rows. Two classes become -1 and +1; other numbers stay as they are.
 
+    Among the features, booleans become 0 and 1, and words indicators. Identifiers are left out.
+
     Args:
-        source: A LIBSVM, CSV or TSV file, plain or as .gz, .bz2, .xz or .zip; an .npz file; or
-            "covertype", which is downloaded once.
+        source: A LIBSVM, CSV or TSV file, plain or as .gz, .bz2, .xz or .zip; an .npy, .npz
+            or .mat file; or "covertype", which is downloaded once.
         label: The label's column: a name, a number from 1, "first" or "last". It is needed
             where neither the header nor the values single one out.
         positive: The class that becomes +1, against all others. By default the one of two that
             sorts last, and 2 for Covertype.
         ignore: Columns to leave out.
+        keep: Columns that are features, though they look like identifiers.
+        missing: "drop" leaves out the rows that lack a value. "mean" fills in a feature with its
+            mean on the training rows, and drops the rows that lack a label. By default a missing
+            value is refused.
         header: Whether a table has a header, where that is not clear.
         binary: Refuse labels that are not two classes, with the line of the rarest.
         standardise: Give each feature mean 0 and variance 1 on the training rows.
@@ -72,49 +105,88 @@ def load_data(
             raise InputError("test_fraction and test_data both hold rows out; give only one.")
     if header not in (None, True, False):
         raise InputError(f"header must be True, False or None; got {header!r}.")
-    if isinstance(ignore, str) or not isinstance(ignore, Iterable):
-        ignore = () if ignore is None else (ignore,)
-    options = Options(label, tuple(ignore), header)
+    if missing is not None:
+        missing = checks.choice("missing", missing, ("drop", "mean"))
+    options = Options(label, _several(ignore), header, _several(keep), missing)
     files = [formats.read(named.path_of("source", source), options)]
     if test_data is not None:
-        files.append(
-            formats.read(named.path_of("test_data", test_data), options, files[0].position)
-        )
-    tables = _aligned(files)
-    codes, chosen = labels.coded(files, positive, binary)
+        files.append(formats.read(named.path_of("test_data", test_data), options, files[0].roles))
+    files = _aligned(files)
+    rows_read = sum(len(file.labels) for file in files)
+    files[0] = train = gaps.settled(files[0], missing)
+    with _offering_label(train):
+        codings = indicators.codings_of(train)
+    if test_data is not None:
+        files[1] = gaps.settled(indicators.without_new_words(files[1], codings, missing), missing)
+    with _offering_label(train):
+        codes, chosen = labels.coded(files, positive, binary)
+    if not (layout := indicators.layout_of(train, codings)):
+        raise InputError(f"{train.path}: each feature is one word in every row. Check the file.")
+    tables = [indicators.table_of(file, codings) for file in files]
     if test_fraction is not None:
         parts = _split(len(codes[0]), test_fraction, seed)
         tables, codes = [tables[0][rows] for rows in parts], [codes[0][rows] for rows in parts]
+    filled = gaps.fill(tables, [source for source, _ in layout]) if missing == "mean" else []
     if standardise:
         _standardise(tables)
-    names = files[0].names
+    names = tuple(name for _, name in layout) if any(c.name for c in train.columns) else None
     if intercept:
         tables = [np.column_stack([table, np.ones(len(table))]) for table in tables]
         names = names and (*names, "intercept")
+    described = codes[0].view(Labels)
+    described.columns = {
+        "label": train.label.title,
+        "positive": chosen,
+        "left_out": [*train.left_out],
+        "encoded": {c.title: x.words for c, x in zip(train.columns, codings, strict=True) if x},
+        "filled": [column.title for column in filled],
+        "dropped_rows": rows_read - sum(map(len, codes)),
+    }
     held_out = (tables[1], codes[1]) if len(tables) > 1 else None
-    return Data(tables[0], codes[0], held_out, chosen, names)
+    return Data(tables[0], described, held_out, chosen, names, described.columns)
 
 
-def _aligned(files: list[Records]) -> list[Floats]:
-    """Dense tables whose columns mean the same."""
+def _several(columns: Columns) -> tuple[str | int, ...]:
+    if isinstance(columns, str) or not isinstance(columns, Iterable):
+        return () if columns is None else (columns,)
+    return tuple(columns)
+
+
+@contextlib.contextmanager
+def _offering_label(train: Records) -> Iterator[None]:
+    """After a guess at the label's column, the guess may be the cause of a refusal."""
+    try:
+        yield
+    except InputError as error:
+        if not train.guessed:
+            raise
+        raise type(error)(
+            f"{error} The label was guessed to be {train.label}; if it is another, give its name "
+            "or number as label='COLUMN'."
+        ) from None
+
+
+def _aligned(files: list[Records]) -> list[Records]:
+    """With dense tables, whose columns mean the same."""
     dense = [isinstance(file.features, np.ndarray) for file in files]
     if not any(dense):
         return libsvm.expanded(files)
     train, test = files[0], files[-1]
     if not all(dense):
         raise InputError(f"Only one of {train.path} and {test.path} is LIBSVM. Save both alike.")
-    if train.features.shape[1] != test.features.shape[1]:
+    if len(train.columns) != len(test.columns):
         raise InputError(
-            f"{test.path} has {test.features.shape[1]} features, but {train.path} has "
-            f"{train.features.shape[1]}. Give both the same columns."
+            f"{test.path} has {len(test.columns)} features, but {train.path} has "
+            f"{len(train.columns)}. Give both the same columns."
         )
-    for ours, theirs in zip(train.names or (), test.names or (), strict=False):
-        if ours.lower() != theirs.lower():
+    for ours, theirs in zip(train.columns, test.columns, strict=True):
+        renamed = ours.name and theirs.name and ours.name.lower() != theirs.name.lower()
+        if renamed or (ours.words is None) != (theirs.words is None):
             raise InputError(
-                f"{test.path} has the column {theirs!r} where {train.path} has {ours!r}. Give "
-                "both the same columns, in one order."
+                f"{test.path} has the {theirs} where {train.path} has {ours.title!r}. Give both "
+                "the same columns, in one order, with words or numbers alike."
             )
-    return [file.features for file in files]
+    return files
 
 
 def _split(rows: int, fraction: float, seed: int) -> list[np.ndarray]:

@@ -3,33 +3,48 @@
 import bz2
 import gzip
 import lzma
-import re
 import zipfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from sgdsim import checks
-from sgdsim.data import cells, delimited, libsvm, stored
+from sgdsim.data import arrays, cells, delimited, libsvm, stored
 from sgdsim.data.layout import Options
-from sgdsim.data.records import Records
+from sgdsim.data.records import Records, Role
 from sgdsim.errors import InputError
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_ARRAYS = (("features", "labels"), ("X", "y"), ("x", "y"), ("data", "target"))
+_FOREIGN = {
+    "an Excel workbook": (".xlsx", ".xls", ".xlsm", ".xlsb"),
+    "an OpenDocument spreadsheet": (".ods",),
+    "a Numbers spreadsheet": (".numbers",),
+    "a Parquet file": (".parquet", ".pq"),
+    "an Arrow file": (".feather", ".arrow"),
+    "an HDF5 or netCDF file": (".h5", ".hdf5", ".nc"),
+    "a Python pickle": (".pkl", ".pickle", ".joblib"),
+    "a PyTorch file": (".pt", ".pth"),
+    "an R data file": (".rds", ".rdata", ".rda"),
+    "a Stata, SPSS or SAS file": (".dta", ".sav", ".sas7bdat"),
+    "a database": (".sqlite", ".sqlite3", ".db"),
+    "an archive": (".tar", ".tgz", ".7z", ".rar", ".zst"),
+}
 
 
-def read(path: Path, options: Options, position: int | None = None) -> Records:
-    """The rows of a file. Errors begin with its path."""
+def read(path: Path, options: Options, training: tuple[Role, ...] | None = None) -> Records:
+    """A file's rows, by the ``training`` roles for a test file. Errors begin with its path."""
     with stored.reading(path):
-        found = _npz(path) if path.suffix.lower() == ".npz" else _text(path, options, position)
-        if found.position is None and options != Options():
-            raise InputError("it has no columns to choose. Leave out label, ignore and header.")
-    return found._replace(path=path)
+        suffix, content = _unpacked(path)
+        for kind, suffixes in _FOREIGN.items():
+            if suffix in suffixes and b"\0" in content:  # many an .xls file is text
+                raise InputError(f"it is {kind} ({suffix}), which is not read. Save it as CSV.")
+        if suffix in (".npy", ".npz", ".mat"):
+            return arrays.read(suffix, content, options, training)._replace(path=path)
+        lines, comments = cells.lines_of(cells.text_of(content))
+        del content  # a large file's bytes need not outlive its lines
+        return _text(lines, comments, options, training)._replace(path=path)
 
 
-def _content(path: Path) -> bytes:
+def _unpacked(path: Path) -> tuple[str, bytes]:
+    """The suffix and the content of a file, or of the one that is compressed in it."""
     suffix = path.suffix.lower()
     if suffix == ".zip":
         with zipfile.ZipFile(path) as archive:
@@ -38,47 +53,24 @@ def _content(path: Path) -> bytes:
             if len(members) != 1:
                 raise InputError("it must hold one file. Unpack it first.")
             stored.require_size(members[0].file_size)
-            return stored.unzipped(archive, members[0])
+            return Path(members[0].filename).suffix.lower(), stored.unzipped(archive, members[0])
     with _OPENERS.get(suffix, open)(path, "rb") as file:
         content = file.read(stored.MAX_BYTES + 1)
     stored.require_size(len(content))
-    return content
+    return Path(path.stem).suffix.lower() if suffix in _OPENERS else suffix, content
 
 
-def _text(path: Path, options: Options, position: int | None) -> Records:
-    lines, comments = cells.lines_of(cells.text_of(_content(path)))
+def _text(
+    lines: dict[int, str],
+    comments: dict[int, str],
+    options: Options,
+    training: tuple[Role, ...] | None,
+) -> Records:
     # Spreadsheets that quote every cell quote those of empty rows too.
-    lines = {n: line for n, line in lines.items() if line.strip('",; \t')}
-    if not any(re.search(r"\d", line) for line in lines.values()):
-        raise InputError("it has no rows of numbers. Write the features and a label on each line.")
-    if libsvm.is_libsvm(lines):
-        return libsvm.read(lines)
-    return delimited.read(lines, comments, options, position)
-
-
-def _npz(path: Path) -> Records:
-    with zipfile.ZipFile(path) as archive:
-        stored.require_size(sum(member.file_size for member in archive.infolist()))
-    with np.load(path, allow_pickle=False) as arrays:
-        pairs = [pair for pair in _ARRAYS if set(pair) <= set(arrays.files)]
-        if len(pairs) != 1:
-            raise InputError(
-                f"it holds {', '.join(arrays.files) or 'nothing'}. Save one pair of arrays, named "
-                "features and labels, or X and y."
-            )
-        try:
-            features, labels = (np.asarray(arrays[name]) for name in pairs[0])
-        except (ValueError, MemoryError):
-            raise InputError(
-                "it is damaged or holds Python objects, which are never unpickled. Save arrays "
-                "of numbers, or of str for labels."
-            ) from None
-    features = checks.array("features", features)
-    if features.ndim != 2 or labels.shape not in ((len(features),), (len(features), 1)):
-        raise InputError(
-            f"it has features of shape {features.shape} and labels of shape {labels.shape}. Save "
-            "them as (rows, columns) and (rows,)."
-        )
-    if labels.dtype.kind == "U":
-        return Records(features, labels.ravel().astype(object))
-    return Records(features, checks.array("labels", labels.ravel()))
+    for number in [n for n, line in lines.items() if not line.strip('",; \t')]:
+        del lines[number]
+    if not libsvm.is_libsvm(lines):
+        return delimited.read(lines, comments, options, training)
+    if options != Options(missing=options.missing):
+        raise InputError("it has no columns to choose. Leave out label, ignore, keep and header.")
+    return libsvm.read(lines)

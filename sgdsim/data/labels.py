@@ -1,23 +1,21 @@
 """One coding for the labels of a training file and its test file."""
 
-import re
 from typing import Any
 
 import numpy as np
 
 from sgdsim.checks import Floats
-from sgdsim.data import cells
+from sgdsim.data import cells, words
 from sgdsim.data.records import Records
 from sgdsim.errors import InputError
 
 _CODINGS = ([-1, 1], [0, 1], [1, 2])
-_MISSING = re.compile(r"|\?|n/?a|nan|null|<na>|#.*[!?]|#n/a", re.I)
 _SHOWN = 8
 
 
 def coded(files: list[Records], positive: Any, binary: bool) -> tuple[list[Floats], Any]:
     """Each file's labels, and the class that became +1; None where numbers stay as they are."""
-    train, kinds = files[0], [_classes(file) for file in files]
+    train, kinds = files[0], [words.distinct(file.labels) for file in files]
     classes = kinds[0]
     positive = train.positive if positive is None else positive
     if positive is None and len(classes) != 2:
@@ -41,18 +39,8 @@ def coded(files: list[Records], positive: Any, binary: bool) -> tuple[list[Float
     return found, positive
 
 
-def _classes(file: Records) -> list[Any]:
-    labels = file.labels.tolist()
-    classes = sorted(set(labels))
-    if missing := [x for x in classes if isinstance(x, str) and _MISSING.fullmatch(x)]:
-        found = repr(missing[0]) if missing[0] else "an empty cell"
-        place = file.place(labels.index(missing[0]))
-        raise InputError(f"{place} has {found} for a label. Fill it in, or delete the row.")
-    return classes
-
-
 def _among(positive: Any, classes: list[Any], train: Records) -> Any:
-    text = str(positive).strip()
+    text = words.canonical(str(positive))
     if train.labels.dtype == object:
         positive = text
     elif cells.is_number(text):
@@ -65,9 +53,10 @@ def _among(positive: Any, classes: list[Any], train: Records) -> Any:
 
 
 def _refuse_other_spellings(positive: Any, classes: list[Any], train: Records) -> None:
-    """Beside the class yes, a Yes would become -1. Single letters may differ by case alone."""
-    if isinstance(positive, str) and len(positive) > 1:
-        for other in (x for x in classes if x != positive and x.lower() == positive.lower()):
+    """Beside the class yes, a Yes would become -1."""
+    if isinstance(positive, str):
+        alike = (x for x in classes if words.folded(x) == words.folded(positive))
+        for other in (x for x in alike if x != positive):
             raise InputError(
                 f"{train.place(train.labels.tolist().index(other))} has the label {other!r}, and "
                 f"others have {positive!r}. Spell each class in one way."

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdsim.checks import Floats
-from sgdsim.data import cells
-from sgdsim.data.records import Records, require_room
+from sgdsim.data import cells, words
+from sgdsim.data.records import Column, Records, numbered, require_room
 from sgdsim.errors import InputError
 
 _START = re.compile(r"\s*[^\s;][^\s;#]*\s+(qid|\d+):[^\s:;]+(\s+\d+:|\s*(#|$))")
 _NO_INDEX = re.compile(r" (?![0-9]{1,18}:)")
+_QUERY = re.compile(r"qid:\d+")
 _PAIR = np.dtype([("index", np.int64), ("value", np.float64)])
 _BLOCK = 2**17  # characters at a time, since a string for each pair takes far more than the table
 
@@ -30,16 +31,23 @@ def read(lines: dict[int, str]) -> Records:
     numbers = list(lines)
     size = _BLOCK * len(lines) // sum(map(len, lines.values())) + 1
     labels, ends, parts = [], [0], []
+    ranked = False
     for start in range(0, len(lines), size):
         block: dict[int, list[str]] = {}
         for number in numbers[start : start + size]:
-            label, block[number] = _split(number, lines[number])
+            label, pairs = _split(number, lines[number])
+            if pairs and _QUERY.fullmatch(pairs[0]):  # it groups the rows for ranking
+                ranked = True
+                del pairs[0]
+            block[number] = pairs
             labels.append(label)
             ends.append(ends[-1] + len(block[number]))
         parts.append(_pairs(block))
     indices, values = (
         np.concatenate([part[name] for part in parts]) for name in ("index", "value")
     )
+    if not len(indices):
+        raise InputError("it has no features. Write index:value after each label.")
     widest = numbers[np.searchsorted(ends, indices.argmax(), side="right") - 1]
     width = int(indices.max())
     require_room(len(labels), width, f"line {widest} has the index {width:,}, so that ")
@@ -50,10 +58,20 @@ def read(lines: dict[int, str]) -> Records:
             f"line {numbers[shortened[0]]} has an index twice. Give each feature once."
         )
     if any(map(cells.is_number, labels)):
-        return Records(table, _numbers(labels, numbers), np.array(numbers))
-    if ends[1] == 0 and labels.count(labels[0]) == 1:
+        found = _numbers(labels, numbers)
+    elif ends[1] == 0 and labels.count(labels[0]) == 1:
         raise InputError(f"line {numbers[0]} may be a title or a row. Start a title with #.")
-    return Records(table, np.array(labels, object), np.array(numbers))
+    else:
+        found = words.tidied(labels)
+    lacking = np.flatnonzero(words.absent(found))
+    return Records(
+        table,
+        found,
+        np.array(numbers),
+        label=Column(-1, "label"),
+        left_out=("qid",) * ranked,
+        first_gap=next((f"line {numbers[i]} has {labels[i]!r} for a label" for i in lacking), None),
+    )
 
 
 def _split(number: int, line: str) -> tuple[str, list[str]]:
@@ -76,7 +94,7 @@ def _pairs(block: dict[int, list[str]]) -> NDArray[Any]:
 
 
 def _loaded(pairs: list[str]) -> NDArray[Any] | None:
-    """The indices and values, if each index is plain digits and each value a finite number."""
+    """The indices and values, if each index is plain digits and no value is infinite."""
     if not pairs:
         return np.empty(0, _PAIR)
     if _NO_INDEX.search(" " + " ".join(pairs)):
@@ -85,21 +103,27 @@ def _loaded(pairs: list[str]) -> NDArray[Any] | None:
         found = np.loadtxt(pairs, _PAIR, comments=None, delimiter=":", ndmin=1)
     except ValueError:
         return None
-    return found if np.isfinite(found["value"]).all() else None
+    return None if np.isinf(found["value"]).any() else found
 
 
 def _numbers(labels: list[str], lines: list[int]) -> Floats:
     if (values := cells.loaded(labels, 1)) is not None:
         return values.ravel()
-    return np.array([cells.value_of(f"line {n}", x) for n, x in zip(lines, labels, strict=True)])
+    return np.array(
+        [
+            np.nan if label.lower() in words.NO_NUMBER else cells.value_of(f"line {n}", label)
+            for n, label in zip(lines, labels, strict=True)
+        ]
+    )
 
 
-def expanded(files: list[Records]) -> list[Floats]:
-    """Dense tables of one width. Indices count from 1, unless some file has the index 0."""
+def expanded(files: list[Records]) -> list[Records]:
+    """With dense tables of one width. Indices count from 1, unless some file has the index 0."""
     tables = [file.features for file in files]
     first = min(1, *(table.indices.min() for table in tables))
     width = max(table.shape[1] for table in tables)
     require_room(sum(table.shape[0] for table in tables), width - int(first))
     for table in tables:
         table.resize(table.shape[0], width)
-    return [table[:, first:].toarray() for table in tables]
+    columns = numbered(width - first)
+    return [f._replace(features=f.features[:, first:].toarray(), columns=columns) for f in files]

@@ -38,7 +38,8 @@ class FiniteSum(LinearModel):
         features: A row x_i for each sample, dense or sparse. There is no intercept: add a column
             of ones for one. At most 2,000 columns, 1e8 entries, and 2e10 for rows * columns^2.
         labels: y_i. For the logistic and hinge losses, any two numbers or words; the one that
-            sorts first becomes -1, and the other +1.
+            sorts first becomes -1, and the other +1. Those of `load_data` bring its account of
+            the file's columns, which results keep and print.
         loss: "squared" for (p - y)^2 / 2, "logistic" for log(1 + exp(-y p)), or "hinge" for
             max(0, 1 - y p).
         ridge: The weight of the quadratic penalty.
@@ -69,6 +70,7 @@ class FiniteSum(LinearModel):
     """R with R' R = E x x', through which a squared loss needs no pass over the rows."""
     _flat: int
     """The number of directions in which the optimum may be free to move."""
+    _columns = None  # no field of the pytree, since a column's name must not compile a new kernel
 
     def __init__(
         self,
@@ -90,6 +92,8 @@ class FiniteSum(LinearModel):
             sampling=checks.choice("sampling", sampling, ("replacement", "reshuffle")),
             features=fitting.features_of(features),
         )
+        columns = getattr(labels, "columns", None)
+        self._set(_columns=columns if isinstance(columns, dict) else None)
         labels, others = coded(self.features, labels, held_out, loss)
         self._set(labels=labels, held_out=others, _has_l1=self.l1 > 0)
         table = self._table
@@ -240,6 +244,7 @@ class FiniteSum(LinearModel):
     def describe(self) -> dict[str, Any]:
         return super().describe() | {
             **({"held_out_rows": len(self.held_out.labels)} if self.held_out else {}),
+            **({"columns": self._columns} if self._columns else {}),
             "rows": len(self.labels),
             "checksum": self._checksum,
             "loss": self.loss_name,

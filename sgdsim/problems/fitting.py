@@ -1,6 +1,7 @@
 """A table of features and labels in NumPy: its checks, its optimum and its curvature."""
 
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,6 +58,8 @@ def labels_of(labels: ArrayLike, rows: int, loss: str) -> Floats:
         given = checks.array("labels", given)
         if loss == "squared" or np.isin(given, (-1, 1)).all():
             return given
+    elif given.dtype.kind != "S":  # an accent is one character on Windows, and two on a Mac
+        given = np.array([normalize("NFC", x) if isinstance(x, str) else x for x in given])
     classes, codes = np.unique(given, return_inverse=True)
     if len(classes) != 2:
         raise InputError(

@@ -1,12 +1,13 @@
 """What every study returns: named estimates, the arrays behind them, and the settings."""
 
+import dataclasses
 import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sgdsim import checks, folders
 from sgdsim.errors import InputError
-from sgdsim.results import plots, spreadsheet, storage, tables
+from sgdsim.results import columns, plots, spreadsheet, storage, tables
 from sgdsim.results.estimates import Estimate
 from sgdsim.results.storage import Labelled
 
@@ -64,11 +65,16 @@ class Result(Mapping[str, Estimate]):
         """A line or two on what was run."""
         raise NotImplementedError
 
+    def _printed(self) -> tables.Table:
+        table = self.table()
+        title = "\n".join([table.title, *columns.lines(self.settings)])
+        return dataclasses.replace(table, title=title)
+
     def __repr__(self) -> str:
-        return self.table().text()
+        return self._printed().text()
 
     def _repr_html_(self) -> str:
-        return self.table().html()
+        return self._printed().html()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the result on ``ax``, or on a new figure, and return the axes."""

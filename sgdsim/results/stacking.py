@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdsim.errors import LimitError
+from sgdsim.results import columns
 from sgdsim.results.estimates import Estimate
 from sgdsim.results.grid import TIMES, Grid
 from sgdsim.results.result import Result
@@ -26,9 +27,11 @@ class Stack:
         self._estimates: dict[str, dict[int, Estimate]] = {}
         self._labels: dict[int, dict[str, NDArray[Any]]] = {}
         self._too_large: set[str] = set()
+        self._columns: list[Mapping[str, Any]] = []
 
     def add(self, cell: int, result: Result) -> None:
         """Take what is needed of a cell, which counts from 0."""
+        self._columns += [x for x in columns.accounts(result.settings) if x not in self._columns]
         labels = self._labels[cell] = {}
         for name, estimate in result.items():
             if np.size(estimate.value) * self._cells > MAX_VALUES:
@@ -67,7 +70,8 @@ class Stack:
             arrays[f"last_{dim}"] = over_cells([labels[-1] for labels in own])
         left_out = sorted(self._too_large | (joined.keys() - found.keys()))
         known = {"command": command, "dimensions": [*self._keys], "left_out": left_out}
-        return Grid(found, arrays, known | dict(settings))
+        read = {"columns_of_cells": self._columns} if self._columns else {}
+        return Grid(found, arrays, known | read | dict(settings))
 
     def _joined(self, cells: dict[int, Estimate], places: dict[str, Any]) -> Estimate | None:
         dims = next(iter(cells.values())).dims

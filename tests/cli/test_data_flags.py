@@ -36,6 +36,47 @@ def test_the_curve_is_the_mean_loss_on_the_held_out_rows(rows):
         sgdsim.FiniteSum(data.features, data.labels, "hinge", held_out=(features, labels + 5))
 
 
+SURVEY = "Id,dose,site,kind\n" + "".join(
+    f"{i},{'NA' if i == 4 else i % 5},{'abc'[i % 3]},{i % 2}\n" for i in range(1, 21)
+)
+READING = (
+    "Label: 'kind' (+1 is 1); left out: 'Id'; encoded: 'site'; rows dropped for missing values: 1"
+)
+
+
+def test_a_result_names_its_columns(tmp_path):
+    (path := tmp_path / "survey.csv").write_text(SURVEY)
+    data = sgdsim.load_data(path, missing="drop")
+    problem = sgdsim.FiniteSum(data.features, data.labels, "logistic", 0.1)
+    run = sgdsim.simulate(problem, 0.1, steps=5, chains=4)
+    assert run.settings["problem"]["columns"] == data.columns
+    run.save(tmp_path / "run.nc")
+    assert READING in str(sgdsim.load(tmp_path / "run.nc"))
+    assert "left out" in run._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["simulate --radius 1", "sweep --step-size 0.1,0.2", "compare --rules constant", "stationary"],
+)
+def test_commands_name_the_columns(result, refusal, tmp_path, command):
+    (tmp_path / "survey.csv").write_text(SURVEY)
+    line = f"{command} --data survey.csv --ridge 1 --steps 200 --chains 4"
+    assert "--missing drop" in refusal(line)
+    assert "'left_out': ['Id']" in str(result(f"{line} --missing drop"))
+
+
+def test_a_grid_names_each_reading_of_its_file(tmp_path):
+    (tmp_path / "survey.csv").write_text(SURVEY)
+    (tmp_path / "job.toml").write_text(
+        'command = "simulate"\ndata = "survey.csv"\nridge = 0.1\nsteps = 5\nchains = 4\n'
+        '[grid]\nmissing = ["drop", "mean"]\n'
+    )
+    printed = str(sgdsim.jobs.run(tmp_path / "job.toml", tmp_path / "out"))
+    assert READING in printed
+    assert "filled: 'dose'" in printed
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

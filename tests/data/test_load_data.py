@@ -17,15 +17,6 @@ CLEAN = "a,b,label\n" + ROWS
 WORDS = "yes,1.5,2\nno,-3,0.25\nyes,0,7\n"
 
 
-@pytest.fixture
-def file(tmp_path):
-    def file(text, name="rows.csv"):
-        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
-        return tmp_path / name
-
-    return file
-
-
 def assert_clean(data):
     assert_array_equal(data.features, FEATURES)
     assert_array_equal(data.labels, LABELS)
@@ -74,7 +65,7 @@ def test_files_as_people_save_them(file, text):
         ("0,1,2\n" + ROWS, "may be a header or a row"),
         ("1,5,0\n0,6,1\n1,7,1\n", "not clear which column"),
         ("a;y\n1,234;0\n2,500;1\n", "decimals or thousands"),
-        ("a,b,y\n1,red,0\n2,blue,1\n", "line 2, column 2 has 'red'.*ignore=2"),
+        ("a,b,y\n1,5 kg,0\n2,7 kg,1\n", "line 2, column 2 has '5 kg'.*ignore=2"),
         ("1 1:2\n-1 1:2 1:3\n", "line 2 has an index twice"),
         ("1 1:2\n-1 1:2 3:\n", "line 2 has '3:'"),
         ("1 1:2\n-1 +3:1\n", r"line 2 has '\+3:1'"),
