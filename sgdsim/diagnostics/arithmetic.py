@@ -26,6 +26,11 @@ def squared_distance(left: Tree, right: Tree) -> Array:
     return inner_product(difference, difference)
 
 
+def is_zero(tree: Tree) -> Array:
+    """Whether every entry of a pytree is 0."""
+    return jax.tree.reduce(jnp.logical_and, jax.tree.map(lambda x: jnp.all(x == 0), tree))
+
+
 def accumulate(total: Array, term: Array) -> Array:
     """Add a term unless the sum would not be finite, so that one NaN cannot disable a rule."""
     result = total + term

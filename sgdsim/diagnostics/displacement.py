@@ -11,6 +11,8 @@ from sgdsim.diagnostics.arithmetic import Setting, like, squared_distance, zero
 from sgdsim.diagnostics.core import Rule, Step, cut_by, wrap
 from sgdsim.pytree import Tree
 
+_FAR_AHEAD = 2**30  # An age that leaves a 32-bit counter room to grow.
+
 
 class Mark(NamedTuple):
     """The stage's first iterate, and a squared distance from it with the age at which it held."""
@@ -75,6 +77,11 @@ def _start(params: Tree) -> Mark:
     return Mark(params, zero(params), jnp.zeros((), jnp.int32))
 
 
+def _rest(mark: Mark, step: Step) -> Mark:
+    """Keep a step that could not move out of the time since the mark."""
+    return mark._replace(age=mark.age + 1)
+
+
 def _slope_rule(factor: Setting, threshold: Setting, spacing: Setting, first: Setting) -> Rule:
     spacing = tracing.number("spacing", spacing, above=1)
     first = tracing.count("first_exponent", first, at_least=0)
@@ -91,10 +98,11 @@ def _slope_rule(factor: Setting, threshold: Setting, spacing: Setting, first: Se
         now = squared_distance(step.after, mark.origin)
         elapsed = like(step.age - mark.age, now)
         slope = jnp.log(now / mark.distance) / -jnp.log1p(-elapsed / like(step.clock, now))
-        slope = jnp.where((mark.distance > 0) & jnp.isfinite(mark.distance), slope, jnp.nan)
+        comparable = (mark.distance > 0) & jnp.isfinite(mark.distance) & (elapsed > 0)
+        slope = jnp.where(comparable, slope, jnp.nan)
         return slope, slope < like(threshold, slope), Mark(mark.origin, now, step.age)
 
-    return Rule(start=_start, test=test, action=cut_by(factor), schedule=schedule)
+    return Rule(start=_start, rest=_rest, test=test, action=cut_by(factor), schedule=schedule)
 
 
 def _patience_rule(factor: Setting, threshold: Setting, patience: Setting) -> Rule:
@@ -107,4 +115,11 @@ def _patience_rule(factor: Setting, threshold: Setting, patience: Setting) -> Ru
         record, age = jnp.where(grown, now, mark.distance), jnp.where(grown, step.age, mark.age)
         return now, step.age - age >= like(patience, age), Mark(mark.origin, record, age)
 
-    return Rule(start=_start, test=test, action=cut_by(factor))
+    def start(params: Tree) -> Mark:
+        # Patience runs from the first record: a layer that has yet to move has not converged.
+        return _start(params)._replace(age=jnp.asarray(_FAR_AHEAD, jnp.int32))
+
+    def restart(mark: Mark, step: Step) -> Mark:
+        return _start(step.after)
+
+    return Rule(start=start, rest=_rest, test=test, action=cut_by(factor), restart=restart)

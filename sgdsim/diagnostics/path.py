@@ -147,6 +147,7 @@ def _by_steps(target: Setting, action: Action) -> Rule:
 
     def test(path: Path, step: Step) -> tuple[Array, Array, Path]:
         ratio = squared_distance(step.after, path.iterates[-1]) / sum(path.lengths)
+        ratio = jnp.where(step.held & (path.lengths[0] == 0), jnp.nan, ratio)  # Nothing new.
         lengths = (jnp.zeros_like(ratio), *path.lengths[:-1])
         return ratio, ratio < like(target, ratio), Path((step.after, *path.iterates[:-1]), lengths)
 

@@ -12,10 +12,11 @@ import optax
 from jax import Array
 
 from sgdsim import tracing
+from sgdsim.diagnostics import parameters
 from sgdsim.diagnostics.arithmetic import Setting, inner_product, like
-from sgdsim.diagnostics.core import Step, wrap
+from sgdsim.diagnostics.core import Rule, Step, wrap
+from sgdsim.diagnostics.heavy_ball import require_heavy_ball
 from sgdsim.diagnostics.window import Mean, windowed_rule
-from sgdsim.errors import InputError
 
 
 def yaida(
@@ -38,7 +39,8 @@ def yaida(
     Every ``test_every`` steps both sides are averaged over the later half of the stage. The
     statistic is the left over the right. When it is within ``tolerance`` of 1, the scale is
     multiplied by ``factor``. ``inner`` must be ``optax.sgd(step_size, momentum)``, with the same
-    two numbers; gamma is ``step_size`` times the scale.
+    two numbers, though it may warm up to them; ``init`` tries it out and refuses any other. gamma
+    is ``step_size`` times the scale.
 
     >>> from sgdsim.diagnostics import status
     >>> optimizer, params = yaida(optax.sgd(2.0), 2.0, test_every=2), jnp.ones(1)
@@ -59,7 +61,7 @@ def yaida(
 
     terms = _relation(step_size, momentum)
     rule = windowed_rule(terms, verdict, parts=2, test_every=test_every, factor=factor)
-    return _told(momentum, wrap(inner, rule, per_layer=per_layer, watch=watch))
+    return _on_heavy_ball(inner, rule, step_size, momentum, per_layer, watch)
 
 
 def sasa(
@@ -102,7 +104,7 @@ def sasa(
 
     terms = _relation(step_size, momentum)
     rule = windowed_rule(terms, verdict, parts=2, test_every=test_every, factor=factor)
-    return _told(momentum, wrap(inner, rule, per_layer=per_layer, watch=watch))
+    return _on_heavy_ball(inner, rule, step_size, momentum, per_layer, watch)
 
 
 def sasa_plus(
@@ -122,6 +124,9 @@ def sasa_plus(
     give a t interval for E z, of confidence 1 - ``level``. When that eighth has at least
     ``min_samples`` steps and the interval contains 0, the scale is multiplied by ``factor``. The
     statistic is t. As z = (|theta_(n-1)|^2 - |theta_n|^2) / (2 gamma), t needs no step size.
+
+    Its authors' code differs in two ways: it also wants the means of the window's two halves to
+    share a sign, and it resets the momentum at a cut. This rule does neither.
 
     >>> from sgdsim.diagnostics import status
     >>> optimizer, params = sasa_plus(optax.sgd(2.0), min_samples=4, test_every=2), jnp.ones(1)
@@ -152,15 +157,21 @@ def sasa_plus(
     return wrap(inner, rule, per_layer=per_layer, watch=watch)
 
 
-def _told(
-    momentum: Setting | None, optimizer: optax.GradientTransformationExtraArgs
+def _on_heavy_ball(
+    inner: optax.GradientTransformation,
+    rule: Rule,
+    step_size: Setting,
+    momentum: Setting | None,
+    per_layer: bool,
+    watch: bool,
 ) -> optax.GradientTransformationExtraArgs:
-    """Refuse an inner optimizer whose momentum the rule was not told, as it would never fire."""
+    """`wrap`, but refuse an optimizer for which the relation is false, as no cut would come."""
+    optimizer = wrap(inner, rule, per_layer=per_layer, watch=watch)
 
     def init(params: optax.Params) -> optax.OptState:
         state = optimizer.init(params)
-        if momentum is None and optax.tree.get_all_with_path(state, "trace"):
-            raise InputError("inner has momentum, but the rule was given none. Pass it as well.")
+        if jax.tree.leaves(arrays := parameters.numeric(params)):
+            require_heavy_ball(inner, arrays, step_size, momentum, per_layer)
         return state
 
     return optax.GradientTransformationExtraArgs(init, optimizer.update)

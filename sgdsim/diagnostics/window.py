@@ -4,6 +4,7 @@ The stage is divided into batches of equal length, starting from the largest div
 interval that is at most 25. The window is the latest ``age // (parts * length)`` whole batches.
 Whenever that number reaches 32, neighbours merge and the length doubles. So a long window has 16
 to 31 batches, and its ends are within two batches of those of the exact last 1/parts of the stage.
+A window gives no verdict if the optimizer rested throughout one of its batches.
 """
 
 from collections.abc import Callable
@@ -15,12 +16,14 @@ import numpy as np
 from jax import Array
 
 from sgdsim import tracing
-from sgdsim.diagnostics.arithmetic import Setting, accumulate, branch, like, zero
+from sgdsim.diagnostics.arithmetic import Setting, accumulate, branch, is_zero, like, zero
 from sgdsim.diagnostics.core import Rule, Step, cut_by
 from sgdsim.pytree import Tree
 
 _SLOTS = 32
 _LONGEST_TICK = 25
+# The sum of no terms. Adding it changes nothing, and its sign tells it from terms that cancel.
+_EMPTY = -0.0
 # (k - 1)!! / k!!, the coefficients of the series for Student's law.
 _SERIES = np.array([np.prod(1 - 1 / np.arange(k, 1, -2)) for k in range(_SLOTS)])
 
@@ -82,8 +85,8 @@ def windowed_rule(
         return (clock // tick(clock) + 1) * tick(clock)
 
     def start(params: Tree) -> list[Series]:
-        empty = zero(params)
-        return [Series(empty, empty, jnp.zeros(_SLOTS, empty.dtype)) for _ in terms]
+        empty = jnp.full_like(zero(params), _EMPTY)
+        return [Series(zero(params), empty, jnp.full(_SLOTS, empty)) for _ in terms]
 
     def observe(memory: list[Series], step: Step) -> list[Series]:
         return [
@@ -93,8 +96,10 @@ def windowed_rule(
 
     def test(memory: list[Series], step: Step) -> tuple[Array, Array, list[Series]]:
         unit = tick(step.clock)
-        earlier, length = (_length(age, unit, parts) for age in (step.age - unit, step.age))
-        memory = [_file(each, step.age % earlier < unit, length > earlier) for each in memory]
+        ages = jnp.maximum(step.age - unit, 0), step.age
+        earlier, length = (_length(age, unit, parts) for age in ages)
+        close, merge = step.age % earlier < unit, length > earlier
+        memory = [_file(each, _rested(each, step), close, merge) for each in memory]
         statistic, cut = branch(
             step.clock % like(test_every, step.clock) == 0,
             lambda: verdict(step, *(_mean(each, step.age // parts, length) for each in memory)),
@@ -110,18 +115,30 @@ def _length(age: Array, unit: Array, parts: int) -> Array:
     return unit << (jnp.iinfo(age.dtype).bits - jax.lax.clz(age // (parts * _SLOTS * unit)))
 
 
-def _file(series: Series, close: Array, merge: Array) -> Series:
+def _rested(series: Series, step: Step) -> Array:
+    """Whether the steps since the last tick were held, or continue a rest with no gradient."""
+    unmoved = _is_empty(series.open_batch) & is_zero(step.proposal)
+    return (series.since_tick == 0) & (step.held | unmoved)
+
+
+def _file(series: Series, rested: Array, close: Array, merge: Array) -> Series:
     """Add the latest steps to the open batch; then close it, and merge pairs, if it is time."""
-    total = series.open_batch + series.since_tick
+    total = series.open_batch + jnp.where(rested, _EMPTY, series.since_tick)
     batches = jnp.where(close, jnp.append(total, series.batches[:-1]), series.batches)
     pairs = jnp.pad(batches[::2] + batches[1::2], (0, _SLOTS // 2))
-    empty = jnp.zeros_like(total)
-    return Series(empty, jnp.where(close, empty, total), jnp.where(merge, pairs, batches))
+    fresh = jnp.where(rested, _EMPTY, jnp.zeros_like(total))  # A rest carries over.
+    open_batch = jnp.where(close, fresh, total)
+    return Series(jnp.zeros_like(total), open_batch, jnp.where(merge, pairs, batches))
+
+
+def _is_empty(total: Array) -> Array:
+    return (total == 0) & jnp.signbit(total)
 
 
 def _mean(series: Series, window: Array, length: Array) -> Mean:
     inside = jnp.arange(_SLOTS, dtype=window.dtype) < window // length
-    means = series.batches / like(length, series.batches)
+    sums = jnp.where(_is_empty(series.batches), jnp.nan, series.batches)
+    means = sums / like(length, sums)
     batches = like(window // length, means)
     value = jnp.sum(means, where=inside) / batches
     variance = jnp.sum((means - value) ** 2, where=inside) / (batches - 1)

@@ -187,7 +187,7 @@ def test_extra_arguments_reach_the_inner_optimizer(name):
 
     def update(updates, state, params=None, **extra):
         seen.update(extra)
-        return updates, state
+        return -STEP * updates, state
 
     optimizer = build(name, optax.GradientTransformationExtraArgs(optax.init_empty_state, update))
     state = optimizer.init(START)
