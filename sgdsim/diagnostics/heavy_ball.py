@@ -1,5 +1,7 @@
 """A trial of whether an optimizer is the heavy ball that a rule was told it is."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -40,8 +42,10 @@ def require_heavy_ball(
     If a number is traced, only the form of the update and the other number can be checked.
     """
     try:
-        with tracing.blame("A trial of inner"):
-            trials = _trials(inner, params)
+        # init may be under jit, shard_map or a mesh. Another thread is not, and so gets numbers.
+        with tracing.blame("A trial of inner"), ThreadPoolExecutor(1) as outside:
+            in_this_precision = jax.enable_x64(jax.enable_x64.value)(_trials)
+            trials = outside.submit(in_this_precision, inner, params).result()
     except InputError as error:
         raise InputError(f"{error} {_ADVICE}") from error
     if per_layer:  # A frozen layer has a rule of its own, which rests.
@@ -52,8 +56,9 @@ def require_heavy_ball(
     if momentum is None and any(momenta):
         raise InputError("inner has momentum, but the rule was given none. Pass it as well.")
     for name, told, found in ("step_size", step_size, sizes), ("momentum", momentum, momenta):
-        known = told is not None and not isinstance(told, jax.core.Tracer) and len(set(found)) == 1
-        if known and not np.isclose(float(told), found[0], rtol=_ROUNDING / 2, atol=0):
+        if told is None or isinstance(told, jax.core.Tracer) or len(set(found)) > 1:
+            continue
+        if not np.isclose(float(told), found[0], rtol=_ROUNDING / 2, atol=0):
             raise InputError(
                 f"{name} must be that of inner, which ends at {found[0]:.4g}, got {float(told):g}. "
                 "If inner follows a decaying schedule, use sasa_plus."
@@ -88,8 +93,7 @@ def _trials(inner: optax.GradientTransformation, params: Tree) -> list[Floats]:
             np.full(c.shape, stand_in, c.dtype) if isinstance(c, jax.core.Tracer) else c
             for c in program.consts
         ]
-        with jax.ensure_compile_time_eval():  # init may itself be under jit.
-            outputs = jaxpr_as_fun(ClosedJaxpr(program.jaxpr, constants))()
+        outputs = jaxpr_as_fun(ClosedJaxpr(program.jaxpr, constants))()
         return np.array([np.asarray(x).item() for x in outputs]).reshape(len(_GRADIENTS), -1)
 
     # A traced number has no value yet. Two stand-ins for it show what depends on it.

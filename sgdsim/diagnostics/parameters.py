@@ -50,7 +50,7 @@ def tracked(params: Tree, gradient: Tree, fits: Callable[[Tree], bool]) -> Tree:
         return _at_gaps(gradient, params, lambda p: p if keep(p) else None)
 
     trained = jax.tree.map(lambda g, p: None if g is None else p, gradient, params, is_leaf=_is_gap)
-    if jax.tree.structure(trained) == jax.tree.structure(params):
+    if len(jax.tree.leaves(trained)) == len(jax.tree.leaves(params)):
         return params
     for candidate in (trained, *map(keeping, (_is_float_array, _is_array, _is_numeric))):
         if jax.tree.leaves(candidate) and fits(candidate):

@@ -88,7 +88,7 @@ def test_a_status_outlives_a_donated_state():
 
 @layerwise
 def test_a_sharded_nnx_model_keeps_a_history_of_its_status(per_layer):
-    nnx = pytest.importorskip("flax.nnx")
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # It lags behind new JAX.
     with jax.set_mesh(jax.make_mesh((1,), ("model",), axis_types=(jax.sharding.AxisType.Auto,))):
         ones = nnx.with_partitioning(nnx.initializers.ones, (None, "model"))
         model = nnx.Linear(4, 2, kernel_init=ones, use_bias=False, rngs=nnx.Rngs(0))

@@ -57,6 +57,15 @@ def test_a_traced_step_size_hides_neither_the_form_nor_the_momentum():
         init(0.1, 0.5, False)
 
 
+def test_the_trial_runs_inside_shard_map():
+    def start(size, params):
+        return diagnostics.status(diagnostics.sasa(optax.sgd(size, 0.9), size, 0.9).init(params))
+
+    mesh, specs = jax.sharding.Mesh(jax.devices()[:1], "x"), (jax.P(), jax.P("x"))
+    sharded = jax.shard_map(start, mesh=mesh, in_specs=specs, out_specs=jax.P())
+    assert jax.jit(sharded)(0.1, jnp.ones(2)).scale == 1
+
+
 @pytest.mark.parametrize(
     "inner",
     [
