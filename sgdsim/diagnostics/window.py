@@ -116,8 +116,8 @@ def _length(age: Array, unit: Array, parts: int) -> Array:
 
 
 def _rested(series: Series, step: Step) -> Array:
-    """Whether the steps since the last tick were held, or continue a rest with no gradient."""
-    unmoved = _is_empty(series.open_batch) & is_zero(step.proposal)
+    """Whether the steps since the last tick were held, or the run has had no gradient yet."""
+    unmoved = (step.age == step.clock) & _is_empty(series.open_batch) & is_zero(step.proposal)
     return (series.since_tick == 0) & (step.held | unmoved)
 
 
