@@ -16,6 +16,7 @@ from sgdsim.arena.coupling import Coupling
 from sgdsim.arena.splitting import SplitSGD
 from sgdsim.arena.threads import Given, Threaded
 from sgdsim.checks import Floats
+from sgdsim.diagnostics.holding import constant_sgd
 from sgdsim.engine import methods
 from sgdsim.engine.methods import Method, Optax
 from sgdsim.errors import InputError
@@ -87,7 +88,7 @@ class _OnSGD:
     rule: Callable[..., optax.GradientTransformation]
 
     def __call__(self, **numbers: Any) -> optax.GradientTransformation:
-        offered = numbers | {"inner": optax.sgd(numbers["step_size"], numbers["momentum"])}
+        offered = numbers | {"inner": constant_sgd(numbers["step_size"], numbers["momentum"])}
         return self.rule(**{name: offered[name] for name in asked_of(self.rule)})
 
 
@@ -136,7 +137,8 @@ def _entrant(rule: Any, setting: Setting) -> Entrant | None:
 
     def optimizer(**numbers: Any) -> Any:
         sgd = functools.partial(optax.sgd, momentum=numbers.get("momentum", momentum))
-        made = build(inner=sgd(numbers.get("step_size", setting.step_size)), **numbers)
+        size = numbers.get("step_size", setting.step_size)
+        made = build(inner=constant_sgd(size, **sgd.keywords), **numbers)
         return made if hasattr(made, "update") else sgd(made)
 
     inner = optax.sgd(setting.step_size, momentum)

@@ -37,7 +37,9 @@ def plateau(
         checks.number("factor", factor, above=0, below=1),
         checks.count("patience", patience),
         accumulation_size=checks.count("accumulation_size", accumulation_size),
-        **options,
+        # optax's relative margin would depend on a constant added to the loss, and it wants one
+        # of its two margins to be positive.
+        **{"rtol": 0.0, "atol": float(np.finfo(np.float32).tiny)} | options,
     )
 
     def init(params: Tree) -> Tree:

@@ -100,13 +100,23 @@ def test_plateau():
         losses.append(CURVATURES @ theta**2 / 2 + noise @ theta)
         if n % block == 0:
             mean = np.mean(losses[-block:])
-            best, waited = (mean, 0) if mean < (1 - 1e-4) * best else (best, waited + 1)
+            best, waited = (mean, 0) if mean < best else (best, waited + 1)
             if waited == patience:
                 size, waited = size / 2, 0
         theta = theta - size * (CURVATURES * theta + noise)
         expected.append(theta)
     assert size <= STEP_SIZE / 8
     np.testing.assert_allclose(iterates, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("constant", [-1000.0, 0.0, 1000.0])
+@pytest.mark.parametrize(("fall", "scale"), [(0.01, 1.0), (0.0, 0.5)])
+def test_plateau_ignores_a_constant_in_the_loss(constant, fall, scale):
+    rule, theta = yardsticks.plateau(optax.sgd(1.0), patience=3, accumulation_size=1), np.ones(1)
+    state, update = rule.init(theta), jax.jit(rule.update)
+    for n in range(5):
+        change, state = update(theta, state, theta, value=constant - fall * n)
+    assert change[0] == -scale
 
 
 @pytest.mark.parametrize("rule", [Coupling, SplitSGD])
