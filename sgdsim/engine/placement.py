@@ -22,6 +22,8 @@ class Placement:
     """Brings a leg to its end."""
     watch: Callable[[int, int], object] = lambda taken, total: None
     """A training, which has no legs, tells it of its steps: before the first, and after each."""
+    whole: bool = True
+    """Whether all the chains run here, so that a study may decide from them to run on."""
     _made: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
 
     def next_name(self, stream: int) -> str:

@@ -87,7 +87,9 @@ class Worker:
             store.drive(leg)
 
         try:
-            place = Placement(self.devices, task.chains.start, drive)
+            place = Placement(
+                self.devices, task.chains.start, drive, whole=task.whole and self.may_run
+            )
             return self.job.result(task.cell, len(task.chains), place)
         finally:
             store.flush()

@@ -31,6 +31,10 @@ def _start_of(settings: Mapping[str, Any]) -> str:
     return f"started from {settings['start']}{burn_in}"
 
 
+def _audit_of(settings: Mapping[str, Any]) -> str:
+    return f"\nAudit: {settings['audit']}" if "audit" in settings else ""
+
+
 class Stationary(Result):
     """Estimates under the stationary law of constant-step SGD."""
 
@@ -47,7 +51,7 @@ class Stationary(Result):
         estimator = f"; {s['estimator']} estimator" if "pflug_mean" in self else ""
         return (
             f"Stationary law: {problem_of(s)}, step size {s['step_size']:g}{momentum}\n"
-            f"{size_of(s)}\nChains {_start_of(s)}{estimator}"
+            f"{size_of(s)}\nChains {_start_of(s)}{estimator}{_audit_of(s)}"
         )
 
     def _draw(self, ax: "Axes") -> None:
@@ -71,7 +75,7 @@ class Restart(Result):
         s = self.settings
         return (
             f"Restart: {problem_of(s)}, step size {s['previous_step_size']:g} to "
-            f"{s['step_size']:g}\n{size_of(s)}\nChains {_start_of(s)}"
+            f"{s['step_size']:g}\n{size_of(s)}\nChains {_start_of(s)}{_audit_of(s)}"
         )
 
     def _draw(self, ax: "Axes") -> None:

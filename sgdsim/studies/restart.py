@@ -111,11 +111,13 @@ def restart(
         "distance": mean(values["distance"][0], 4, lowest=0.0),
     }
     formulas = problem.restart_formulas(step_size, previous, steps)
-    found = {k: e.replace(exact=common.exact_value(formulas, k)) for k, e in found.items()}
+    found = {
+        k: e.replace(exact=common.exact_value(formulas, k))
+        for k, e in settled.vouched(found).items()
+    }
     settings = common.provenance(problem, ensemble, steps, seed) | {
         "step_size": step_size,
         "previous_step_size": previous,
-        "start": settled.description,
-        "burn_in": settled.burn_in,
+        **settled.settings(),
     }
     return Restart(found, {"statistic": common.by_chain(statistic)}, settings)

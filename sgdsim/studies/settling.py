@@ -1,7 +1,7 @@
 """How chains get to the stationary law: drawn from it where it is known, or burnt in."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,8 @@ from sgdsim.engine.methods import Method
 from sgdsim.engine.starts import Gaussian, Start
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem, StationaryLaw
-from sgdsim.studies import common, coupling
+from sgdsim.results import Estimate
+from sgdsim.studies import common, search
 
 MAX_BURN_IN = 10**7
 """The longest burn-in that sgdsim chooses by itself."""
@@ -20,6 +21,10 @@ MAX_BURN_IN = 10**7
 # From the optimum, this leaves second moments short by a share of exp(-14), under 1e-6.
 _MIXING_TIMES = 7
 _FEWEST_MIXING_TIMES = 3
+
+_EXACT = "none is needed for draws from the exact law"
+_UNCHECKED = "none, since start and burn_in were given: not shown to be stationary"
+_SEARCHED = "trial chains from scattered starts agree, in the slowest direction too"
 
 
 class Settling(NamedTuple):
@@ -29,8 +34,23 @@ class Settling(NamedTuple):
     given: Floats | None
     burn_in: int
     description: str
+    checked: str
+    """In a few words, what shows that the chains are stationary by then."""
     near: bool = True
     """Whether the start is within the range of the law, so that the law's scales hold."""
+    audited: bool = True
+    """False for draws from the exact law, and where the user gave both the start and the steps."""
+    doubt: str | None = None
+    """Why no estimate can be given, if the audit has failed."""
+
+    def vouched(self, found: dict[str, Estimate]) -> dict[str, Estimate]:
+        """The estimates, unless the audit has failed."""
+        return {k: e.withheld(self.doubt) for k, e in found.items()} if self.doubt else found
+
+    def settings(self) -> dict[str, Any]:
+        """What a result records."""
+        audit = "failed, so no estimate is given" if self.doubt else self.checked
+        return {"start": self.description, "burn_in": self.burn_in, "audit": audit}
 
 
 def settle(
@@ -56,24 +76,30 @@ def settle(
     centre = pytree.flat(problem.centre)
     if start is None and law.factor:
         exact = Gaussian(centre - origin, law.factor())
-        return Settling(exact, None, burn_in or 0, "the exact law")
+        return Settling(exact, None, burn_in or 0, "the exact law", _EXACT, audited=False)
     points = centre if start is None else common.start_of(problem, start, chains)
-    farthest = np.atleast_2d(points)[np.linalg.norm(points - centre, axis=-1).argmax()]
-    distance = np.linalg.norm(farthest - centre)
+    distance = np.linalg.norm(points - centre, axis=-1).max()
     # A far start takes longer to forget, by a mixing time for each factor e.
     further = math.log1p(distance / law.spread) if law.spread else 0.0
+    audited, doubt, checked = start is None or burn_in is None, None, _UNCHECKED
     # Away from the optimum, only a quadratic's mixing time still holds.
     if law.mixing_time is not None and (not distance or law.exact):
         if points.ndim == 1 or burn_in is None:  # rows may already be draws from the law
             burn_in = _burn_in(burn_in, law.mixing_time, further)
-    elif burn_in is None:
+        if audited:
+            times = burn_in / max(law.mixing_time, 1)
+            checked = f"the burn-in is {times:,.0f} mixing times of the slowest direction"
+    elif start is None or burn_in is None:
         label = "finding the burn-in" if progress else None
         dtype = common.dtype_of(precision, fits_float32=False)
-        burn_in = coupling.burn_in(centred, method, farthest - origin, seed, dtype, label)
+        trial = search.Search(centred, method, seed, dtype, label)
+        found = trial.burn_in(np.atleast_2d(points - origin))
+        burn_in, doubt, checked = max(burn_in or 0, found.burn_in), found.doubt, _SEARCHED
     burn_in += -burn_in % problem.period
     at_optimum = problem.optimum is not None and not distance
     description = "the optimum" if at_optimum else "the given start"
-    return Settling(*common.point_of(centred, points - origin), burn_in, description, further < 10)
+    point, given = common.point_of(centred, points - origin)
+    return Settling(point, given, burn_in, description, checked, further < 10, audited, doubt)
 
 
 def _burn_in(asked: int | None, mixing_time: float, further: float) -> int:

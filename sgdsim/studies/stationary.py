@@ -1,6 +1,7 @@
 """Estimates under the stationary law of constant-step SGD."""
 
 import functools
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -8,15 +9,15 @@ from numpy.typing import ArrayLike
 
 from sgdsim import checks, pytree
 from sgdsim.checks import Floats
-from sgdsim.engine import methods
-from sgdsim.engine.chain import Chain
+from sgdsim.engine import methods, placement
+from sgdsim.engine.chain import Chain, Reading
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.engine.statistics import Statistic
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem
 from sgdsim.problems.rows import held_out_of
 from sgdsim.results import Estimate, Stationary
-from sgdsim.studies import averages, common, settling, validity
+from sgdsim.studies import averages, common, halves, settling, validity
 from sgdsim.studies import statistics as built
 
 MAX_WORK = 1e13
@@ -24,6 +25,15 @@ MAX_WORK = 1e13
 
 _AXES = {"mean": ("coordinate",), "covariance": ("row", "column")}
 _SAFE_IN_FLOAT32 = {"pflug_mean", "pflug_variance", "excess_risk", "mean", "covariance"}
+_RETRIES = 2
+
+
+class _Measured(NamedTuple):
+    ensemble: Ensemble
+    steps: int
+    estimates: dict[str, Estimate]
+    drifting: list[str] | None
+    """The statistics that differ between the run's halves; None if it was not halved."""
 
 
 def stationary(
@@ -59,7 +69,8 @@ def stationary(
             problem has a cheap full gradient.
         relative_error: Double ``steps`` until every 95% interval is this close to its value.
         burn_in: Steps before the measurement. By default none where chains are drawn from the
-            exact law. Elsewhere seven mixing times, or as long as coupled chains take to meet.
+            exact law. Elsewhere seven mixing times, or what trial chains from scattered starts
+            show to be needed. The audit may lengthen it, unless you give ``start`` too.
         start: A point to burn in from, or a row for each chain.
         precision: Of the state. "auto" takes float32 where the problem's scales make it safe.
         progress: Whether a long run shows its progress on stderr.
@@ -98,21 +109,39 @@ def stationary(
     safe = law.fits_float32 and settled.near and chosen.keys() <= _SAFE_IN_FLOAT32
     dtype = common.dtype_of(precision, safe)
 
-    lead = max(settled.burn_in, 1)  # the first product needs a gradient before it
     steps += -steps % problem.period  # the law is periodic under reshuffling
-    program = Chain(centred, method, settled.start, chosen, lead)
-    label = "stationary" if progress else None
-    ensemble = Ensemble(program, chains, seed, given=settled.given, dtype=dtype, label=label)
-    has_moment = functools.cache(law.has_moment)
-    while True:
-        finite, values = jax.tree.map(lambda rows: rows[0], ensemble.advance([lead + steps]))
-        found = {
-            name: validity.estimate_of(statistic, values[name], has_moment, np.sum(~finite))
-            for name, statistic in chosen.items()
-        }
-        if relative_error is None or _precise(found, relative_error, steps * chains * problem.dim):
-            break
-        steps *= 2
+    label, has_moment = "stationary" if progress else None, functools.cache(law.has_moment)
+
+    def measure(settled: settling.Settling, steps: int) -> _Measured:
+        lead = max(settled.burn_in, 1)  # the first product needs a gradient before it
+        program = Chain(centred, method, settled.start, chosen, lead)
+        ensemble = Ensemble(program, chains, seed, given=settled.given, dtype=dtype, label=label)
+        middle = halves.middle(steps, problem.period) if settled.audited else 0
+        looks = _looks(ensemble, [lead + middle] * bool(middle) + [lead + steps])
+        while True:
+            finite, values = looks[-1]
+            found = {
+                name: validity.estimate_of(statistic, values[name], has_moment, np.sum(~finite))
+                for name, statistic in chosen.items()
+            }
+            drifting = None
+            if settled.audited and len(looks) > 1:
+                drifting = halves.drifting(chosen, looks[-2].values, values, dtype)
+            ends = drifting or settled.doubt or relative_error is None
+            if ends or _precise(found, relative_error or 0, steps * chains * problem.dim):
+                return _Measured(ensemble, steps, found, drifting)
+            steps *= 2
+            looks = [looks[-1], *_looks(ensemble, [lead + steps])]
+
+    run = measure(settled, steps)
+    # A shard cannot run on by itself, since the others would not know.
+    for _ in range(_RETRIES * placement.current().whole):
+        longer = 2 * (settled.burn_in + run.steps)
+        if run.drifting and not settled.doubt and longer <= settling.MAX_BURN_IN:
+            settled = settled._replace(burn_in=longer)
+            run = measure(settled, steps)
+    ensemble, steps, found, _ = run
+    settled = _audited(settled, run)
 
     found = {
         name: estimate.replace(
@@ -120,7 +149,7 @@ def stationary(
             asymptotic=common.exact_value(law.asymptotic, name),
             dims=_AXES.get(name) or common.axis_names(name, np.ndim(estimate.value)),
         )
-        for name, estimate in found.items()
+        for name, estimate in settled.vouched(found).items()
     }
     draws = common.final_iterates(ensemble)
     draws += origin
@@ -129,10 +158,27 @@ def stationary(
         "momentum": momentum,
         "estimator": estimator,
         "relative_error": relative_error,
-        "start": settled.description,
-        "burn_in": settled.burn_in,
+        **settled.settings(),
     }
     return Stationary(found, {"final_iterates": common.by_chain(draws)}, settings)
+
+
+def _looks(ensemble: Ensemble, stops: list[int]) -> list[Reading]:
+    readings = ensemble.advance(stops)
+    return [jax.tree.map(lambda rows, i=i: rows[i], readings) for i in range(len(stops))]
+
+
+def _audited(settled: settling.Settling, run: _Measured) -> settling.Settling:
+    """With what the measured run has shown."""
+    if not settled.audited or settled.doubt or run.drifting is None:
+        return settled
+    if not run.drifting:
+        return settled._replace(checked=f"{settled.checked}; the run's halves agree")
+    return settled._replace(
+        doubt=f"The two halves of the run differ in {', '.join(run.drifting)}, so the chains had "
+        f"not settled after {settled.burn_in:,} steps. Pass a longer burn_in, such as "
+        f"{4 * (settled.burn_in + run.steps)}, or use a larger step_size."
+    )
 
 
 def _estimator(problem: Problem, estimator: str) -> str:

@@ -1,0 +1,79 @@
+"""Whether chains have forgotten where they were, judged from their states at two times.
+
+Settled chains that are far enough apart in time are independent and have one law. A slow direction
+breaks the first, however small its variance, since even a random walk has a correlation of 0.7
+between the steps T and 2T. A drift breaks the second. Both tests use ranks, and so hold for heavy
+tails too.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sgdsim.checks import Floats
+
+_DIRECTIONS = 20
+"""With more coordinates, the slowest direction is sought among so many principal components."""
+
+
+class Verdict(NamedTuple):
+    """What two looks at some chains show."""
+
+    remembers: bool
+    """Whether a chain's later state is correlated with its earlier one, in some direction."""
+    drifts: bool
+    """Whether the chains' law has changed."""
+    bar: float
+    """The correlation that would have been seen."""
+
+
+def judged(earlier: Floats, later: Floats, resolution: Floats) -> Verdict:
+    """From arrays of the shape (coordinates, chains). Changes below ``resolution`` are rounding."""
+    chains, both = earlier.shape[1], np.hstack([earlier, later])
+    moving = np.ptp(both, axis=1) > resolution
+    if not moving.any():
+        return Verdict(False, False, 0.0)
+    both = both[moving] - np.median(both[moving], axis=1, keepdims=True)
+    unit = np.abs(both).max(axis=1)  # first, so that no square overflows
+    both /= unit[:, None]
+    spread = both.std(axis=1)
+    components = _whitened(both / spread[:, None], np.max(resolution[moving] / unit / spread))
+    joint = _whitened(_scores(components if len(components) else both[:1]), 1e-6)
+    before, after = np.split(joint, 2, axis=1)
+    bar = (2 * math.sqrt(len(joint)) + 2.5) / math.sqrt(chains)
+    remembers = np.linalg.norm(_centred(before) @ _centred(after).T, 2) / chains > bar
+    shift = np.linalg.norm(np.mean(after - before, axis=1))
+    drifts = shift > (math.sqrt(len(joint)) + 2) * math.sqrt(2 / chains)
+
+    # One at a time: each coordinate, and how far out a chain is along each direction.
+    singles = _scores(np.vstack([both, np.abs(joint), np.sum(joint**2, axis=0)]))
+    before, after = np.split(singles, 2, axis=1)
+    limit = -special.ndtri(0.005 / len(singles)) / math.sqrt(chains)
+    remembers |= np.abs(np.mean(_centred(before) * _centred(after), axis=1)).max() > limit
+    drifts |= np.abs(np.mean(after - before, axis=1)).max() > limit * math.sqrt(2)
+    return Verdict(bool(remembers), bool(drifts), bar)
+
+
+def _whitened(rows: Floats, smallest: float) -> Floats:
+    """The leading principal components with a spread above ``smallest``, each scaled to 1."""
+    _, sizes, components = np.linalg.svd(_centred(rows), full_matrices=False)
+    root = math.sqrt(rows.shape[1])
+    return root * components[sizes > root * max(smallest, 1e-12)][:_DIRECTIONS]
+
+
+def _scores(rows: Floats) -> Floats:
+    """The normal quantiles of the ranks in each row. Values that differ by rounding are tied."""
+
+    def ranks(row: Floats) -> Any:
+        _, places, counts = np.unique(
+            row.astype(np.float32), return_inverse=True, return_counts=True
+        )
+        return (np.cumsum(counts) - counts / 2)[places]
+
+    return special.ndtri(np.array([ranks(row) for row in rows]) / rows.shape[1])
+
+
+def _centred(rows: Floats) -> Floats:
+    return rows - rows.mean(axis=1, keepdims=True)

@@ -1,0 +1,55 @@
+"""The audit of a measured run: its two halves must agree."""
+
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+from scipy import special
+
+from sgdsim.engine.statistics import Statistic
+from sgdsim.pytree import Tree
+
+_FALSE_ALARMS = 1e-4
+_ROUNDING = 16
+
+
+def middle(steps: int, period: int) -> int:
+    """The steps in the first half, in whole pairs of epochs; 0 if the run is too short to halve."""
+    return steps // (4 * period) * 2 * period
+
+
+@np.errstate(invalid="ignore", divide="ignore", over="ignore")
+def drifting(
+    statistics: Mapping[str, Statistic], half: Tree, whole: Tree, dtype: Tree
+) -> list[str]:
+    """The names of those whose readings halfway and at the end have different means.
+
+    Each chain is compared with itself, by Student's test.
+    """
+    entries = sum(leaf[..., 0].size for leaf in jax.tree.leaves(whole))
+
+    def differ(first: Tree, last: Tree) -> bool:
+        change = np.asarray(last, np.float64) - first
+        known = np.isfinite(change)
+        count = known.sum(axis=-1)
+        mean = np.sum(change, -1, where=known) / count
+        variance = np.sum((change - mean[..., None]) ** 2, -1, where=known) / (count - 1)
+        limit = -special.stdtrit(count - 1, _FALSE_ALARMS / (2 * entries)) * np.sqrt(
+            variance / count
+        )
+        rounding = _ROUNDING * np.finfo(dtype).eps * np.abs(last).max(axis=-1)
+        return bool(np.any(np.abs(mean) > limit + rounding))
+
+    return [
+        name
+        for name, statistic in statistics.items()
+        if _is_steady(statistic)
+        and any(map(differ, jax.tree.leaves(half[name]), jax.tree.leaves(whole[name])))
+    ]
+
+
+def _is_steady(statistic: Statistic) -> bool:
+    """A user's own statistic may grow with the steps if it has a memory or a read-out."""
+    kind = type(statistic)
+    plain = kind.init is Statistic.init and kind.read is Statistic.read
+    return plain or kind.__module__.startswith("sgdsim.studies.")

@@ -1,0 +1,154 @@
+"""The search for a burn-in where no formula gives one, with trial chains.
+
+First they leave the run's own start, and the lag between two looks doubles until they have
+forgotten the earlier one. Then they are scattered, near and far, and must all come back. That
+shows other wells, and slow directions that the noise hardly stirs.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sgdsim import pytree
+from sgdsim.checks import Floats
+from sgdsim.engine.chain import Chain
+from sgdsim.engine.ensemble import Ensemble
+from sgdsim.engine.methods import Method
+from sgdsim.engine.starts import Point
+from sgdsim.engine.statistics import Statistic, View
+from sgdsim.errors import UnstableError
+from sgdsim.problems import Problem
+from sgdsim.pytree import Tree
+from sgdsim.studies import forgetting
+
+CHAINS = 512
+MAX_LAG = 2**20
+MAX_WORK = 5e10
+"""The most coordinate-steps that the search takes."""
+
+_FROM_START, _SCATTERED = 3, 4  # their streams of noise
+_FAR = 6.0
+"""In standard deviations of the settled chains."""
+_LEFT = 1e-3
+"""The share of a start's distance that a burn-in may leave."""
+# Chains that float32 has frozen would seem to be at rest. So a search in float32 needs their
+# spread to be at least this share of their size.
+_RESOLVED = 1e-3
+
+
+class Found(NamedTuple):
+    """What a search has shown."""
+
+    burn_in: int
+    settled: int = 0
+    """The step by which the trial chains had settled, as far as so few can tell."""
+    doubt: str | None = None
+    """Why there is no stationary law within reach, if so, and what to do."""
+
+
+class State(Statistic):
+    """The iterate and the optimizer's own floats, as one vector."""
+
+    def read(self, memory: None, totals: None, view: View) -> tuple[None, Tree]:
+        own = (a for a in jax.tree.leaves(view.method_state) if a.dtype in ("float32", "float64"))
+        return None, jnp.concatenate([pytree.ravel(view.theta), *map(jnp.ravel, own)])
+
+
+class Search(NamedTuple):
+    """The search on one problem. Every shard of a job runs all of it."""
+
+    problem: Problem
+    method: Method
+    seed: int
+    dtype: Any
+    label: str | None
+
+    def burn_in(self, starts: Floats) -> Found:
+        """The steps after which chains from these rows have the one stationary law."""
+        starts = starts[np.linspace(0, len(starts) - 1, CHAINS).round().astype(int)]
+        memory = 0  # the lag from which no correlation has been seen
+        for lag, earlier, later in self._looks(starts, _FROM_START, 16):
+            if lost := np.sum(~np.isfinite(later).all(axis=0)):
+                raise UnstableError(
+                    f"{lost} of {CHAINS} trial chains diverged within {2 * lag:,} steps, so there "
+                    "is no stationary law at this step_size. Use a smaller step_size."
+                )
+            sizes = np.abs(later).max(axis=1)
+            if self.dtype == np.float32 and np.any(later.std(axis=1) < _RESOLVED * sizes):
+                return self._replace(dtype=np.dtype(np.float64)).burn_in(starts)
+            # A coordinate without noise has to come to rest, to within rounding.
+            sizes[: starts.shape[1]] += np.abs(starts).max(axis=0)
+            verdict = forgetting.judged(earlier, later, 8 * np.finfo(self.dtype).eps * sizes)
+            memory = 0 if verdict.remembers else memory or lag
+            if not (verdict.remembers or verdict.drifts):
+                lags = math.ceil(math.log(_LEFT) / math.log(verdict.bar or _LEFT))
+                return self._returned(later, lag, 2 * lag + max(lags - 2, 2) * memory)
+        return Found(
+            0,
+            doubt=f"Trial chains still remembered their start after {2 * lag:,} steps, where the "
+            "search for a burn-in ends. They may be crossing between wells, or there may be no "
+            "stationary law: a flat direction needs a ridge term. Use a larger step_size, or give "
+            "both start and burn_in for the value from that start.",
+        )
+
+    def _returned(self, settled: Floats, first_lag: int, burn_in: int) -> Found:
+        """Scatter chains that have settled, and wait until they are back."""
+        dim, centre = self.problem.dim, np.median(settled, axis=1, keepdims=True)
+        spread = np.quantile(np.abs(settled - centre), 0.9, axis=1, keepdims=True) / 1.645
+        size, rounding = np.maximum(np.abs(centre), 1.0), 8 * np.finfo(self.dtype).eps
+        # A coordinate without noise is back once it is very close, since it never quite arrives.
+        noisy = spread > rounding * np.maximum(np.abs(centre), 1e-15)
+        resolution = np.where(noisy, rounding * np.abs(centre), 1e-12 * size)
+
+        @np.errstate(invalid="ignore", over="ignore")
+        def distance(states: Floats) -> Floats:
+            return np.max(np.abs(states - centre) / (spread + resolution), axis=0)
+
+        random, half = np.random.default_rng([self.seed, _SCATTERED]), CHAINS // 2
+        near, far = spread * np.geomspace(2, 100, half), size * np.geomspace(0.03, 10, half)
+        offsets = np.hstack([near, far])[:dim] * random.uniform(-1, 1, (dim, CHAINS))
+        by_chance = CHAINS * np.mean(distance(settled) > _FAR) ** 2  # under heavy tails
+        for lag, *looks in self._looks((settled[:dim] + offsets).T, _SCATTERED, 2 * first_lag):
+            was, now = map(distance, looks)
+            # Some starts are too far for the step size, and some are still on their way back.
+            finite = np.isfinite(now)
+            kept = finite & (now >= was - _FAR)
+            away = np.sum(kept & (was > _FAR) & (now > _FAR))
+            if kept.sum() < max(finite.sum() / 4, 32) or away > 4 * by_chance:
+                continue
+            verdict = forgetting.judged(*(a[:, kept] for a in looks), resolution[:, 0])
+            if not (verdict.remembers or verdict.drifts):
+                # A return that took much longer than the first lag shows something slower.
+                slower = lag > 4 * first_lag
+                return Found(max(burn_in, 3 * lag * slower), max(2 * first_lag, lag * slower))
+        return Found(
+            0,
+            doubt=f"Trial chains from scattered starts had not come together after {2 * lag:,} "
+            "steps, so the law depends on the start: there are several wells, or a flat direction. "
+            f"Use a larger step_size, or give start and burn_in={burn_in} for the value around "
+            "that start.",
+        )
+
+    def _looks(self, starts: Floats, stream: int, lag: int) -> Iterator[tuple[int, Floats, Floats]]:
+        """Each lag T within the budget, with the chains' states at the steps T and 2T."""
+        problem, seed = self.problem, self.seed
+        program = Chain(problem, self.method, Point(problem.start), {"state": State()})
+        options: dict[str, Any] = {"dtype": self.dtype, "label": self.label, "pilot": True}
+        chains = Ensemble(program, CHAINS, seed, stream=stream, given=starts, **options)
+
+        def look(step: int) -> Floats:
+            return chains.advance([step]).values["state"][0].astype(np.float64)
+
+        later = None
+        while True:
+            if lag % problem.period and 2 * lag >= problem.period:  # reshuffled epochs, in phase
+                lag, later = (lag // problem.period + 1) * problem.period, None
+            earlier, later = look(lag) if later is None else later, look(2 * lag)
+            yield lag, earlier, later
+            if lag >= MAX_LAG or 8 * lag * CHAINS * problem.dim > MAX_WORK:
+                return
+            lag *= 2
