@@ -53,6 +53,7 @@ class Stepper:
         self._run = Run(program, given, chains, key, readings, self.signature, self.outline)
         self._offered, self._left = devices, len(chains)
         self._choices: list[choice.Choice] = []
+        self._refused: list[choice.Choice] = []
         self._ready: Kernel | None = None
 
     @property
@@ -63,7 +64,8 @@ class Stepper:
     def choose(self, steps: int, readings: int) -> None:
         """Pick the kernel for so many more steps. Chains on an accelerator stay there."""
         if not self._choices or (self.kernel.on_cpu and self._offered.local[0].platform != "cpu"):
-            self._choices = choice.choices(self._run, self._offered, steps, readings)
+            found = choice.choices(self._run, self._offered, steps, readings)
+            self._choices = [each for each in found if each not in self._refused]
             self.plan_for(self._left)
 
     def plan_for(self, chains: int) -> None:
@@ -81,7 +83,7 @@ class Stepper:
                     self.kernel.prepare()
             except Unsuitable as reason:
                 progress.say_once(f"The {self.kernel.name} kernel steps aside, since {reason}.")
-                del self._choices[0]
+                self._refused.append(self._choices.pop(0))
                 self.plan_for(self._left)
             else:
                 self._ready, width = self.kernel, max(self.kernel.plan.width, 256)

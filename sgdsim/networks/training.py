@@ -225,7 +225,8 @@ def _devices(batch_size: int, count: int | None) -> tuple[Any, ...]:
     """As many of the devices on offer as can share a batch equally, and gain by it."""
     offered = placement.current().devices or local.default()
     if count is not None:
-        offered = local.chosen(offered.local[0].platform, count)
+        count = checks.count("devices", count, at_most=len(offered.local))
+        offered = local.Devices(offered.local[:count], all_wanted=True)
     most = len(offered.local) if offered.all_wanted else batch_size // _LEAST_SHARE
     used = max(n for n in range(1, np.clip(most, 1, len(offered.local)) + 1) if batch_size % n == 0)
     checks.count("batch_size", batch_size, at_most=MAX_BATCH * used)

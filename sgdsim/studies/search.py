@@ -120,7 +120,7 @@ class Search(NamedTuple):
             away = np.sum(kept & (was > _FAR) & (now > _FAR))
             if kept.sum() < max(finite.sum() / 4, 32) or away > 4 * by_chance:
                 continue
-            verdict = forgetting.judged(*(a[:, kept] for a in looks), resolution[:, 0])
+            verdict = forgetting.judged(looks[0][:, kept], looks[1][:, kept], resolution[:, 0])
             if not (verdict.remembers or verdict.drifts):
                 # A return that took much longer than the first lag shows something slower.
                 slower = lag > 4 * first_lag

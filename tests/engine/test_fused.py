@@ -3,6 +3,7 @@
 import collections
 import re
 import sys
+from unittest import mock
 
 import jax.numpy as jnp
 import numpy as np
@@ -138,3 +139,20 @@ def test_every_claim_passes_on_it(drjit, monkeypatch):
     monkeypatch.setattr(stepper.Stepper, "advance", counted)
     assert [verdict for verdict in claims.verify() if not verdict.passed] == []
     assert steps["fused"] >= 0.9 * steps.total() > 0
+
+
+def test_the_check_sees_terms_that_wait_for_a_burn_in(drjit, monkeypatch, log):
+    from sgdsim.engine.kernels.fused.arithmetic import ELEMENTWISE
+
+    monkeypatch.setitem(ELEMENTWISE, "cos", ELEMENTWISE["sin"])
+    result = sgdsim.stationary(PROBLEM, 0.1, chains=5, steps=8, statistics=jnp.cos)
+    assert result.settings["kernel"] == "xla"
+    assert "differ from the CPU's in totals/cos" in log()
+
+
+def test_ctrl_c_during_the_replay_ends_the_run(drjit, monkeypatch):
+    from sgdsim.engine.kernels.fused.arithmetic import ELEMENTWISE
+
+    monkeypatch.setitem(ELEMENTWISE, "sqrt", mock.Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        simulate()

@@ -2,6 +2,8 @@
 
 import functools
 import os
+import subprocess
+import sys
 from unittest import mock
 
 import jax
@@ -138,3 +140,23 @@ def test_a_jax_that_was_never_tested_goes_without_the_undocumented_mark(monkeypa
     assert "xla_cpu_small_call" in text()
     monkeypatch.setattr(jax, "__version_info__", (*jax.__version_info__[:2], 99))
     assert "xla_cpu_small_call" not in text()
+
+
+def test_each_runs_on_another_device_than_the_host(kernel):
+    script = """
+import jax, sgdsim
+from sgdsim.engine.ensemble import Ensemble
+
+advance, seen = Ensemble.advance, set()
+def watched(self, stops):
+    readings = advance(self, stops)
+    seen.update(self._pieces[0].held.chains.devices())
+    return readings
+Ensemble.advance = watched
+with jax.default_device(jax.devices()[1]):
+    result = sgdsim.simulate(sgdsim.Quadratic([1, 2], 1), 0.1, chains=5, steps=20)
+print(result.settings["kernel"], *(device.id for device in seen))
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert done.stdout.decode().split() == [kernel, "1"], done.stderr.decode()

@@ -100,6 +100,7 @@ def test_a_power_that_is_a_whole_number_is_exact(check):
     check(lax.pow, *pairs([0, 1, 2, 3, 4, 9, 10], np.float64))
     check(lambda k: jnp.ceil(8 * 2 ** (k / 4)), np.arange(100.0))
     check(lambda x: jnp.floor(x**0.5), np.arange(1.0, 300) ** 2)
+    check(lambda x: jnp.floor(jnp.cbrt(x)), np.arange(1.0, 6) ** 3)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
@@ -143,7 +144,11 @@ ARRAYS = {
     ),
     "tables": lambda x, m, i: (
         *(jnp.asarray(TABLE)[30 * i], jnp.asarray(TABLE, "float32")[jnp.stack([i, 50 * i]), 1]),
-        *(jnp.take(TABLE, 40 * i, 0), lax.dynamic_slice(TABLE, (30 * i, i), (2, 2))),
+        *(
+            jnp.take(TABLE, 40 * i, 0),
+            (jnp.asarray(3 * TABLE).astype(int).astype(float))[i],
+            lax.dynamic_slice(TABLE, (30 * i, i), (2, 2)),
+        ),
     ),
     "updates": lambda x, m, i: (
         *(x.at[i].set(5), m.at[:, i].add(x), m.at[np.array([0, 0])].mul(2), x.at[i].max(0)),

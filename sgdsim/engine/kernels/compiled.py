@@ -106,7 +106,7 @@ def traced(
     rows = jax.tree.map(lambda a: _chains_last(a.ndim + 2), outline_of(signature).reading)
     spread = _spread(advance, devices, (_specs(tile), PartitionSpec()), (_specs(tile), rows))
     span = Span(np.zeros(readings + 1, np.int64), np.True_)
-    return begin, jax.jit(spread, donate_argnums=2).trace(*leading(signature, devices), tile, span)
+    return begin, trace_on(devices, signature, spread, tile, span, donate=True)
 
 
 def traced_begin(
@@ -124,7 +124,7 @@ def traced_begin(
 
     def trace(function: Any, width: int) -> Any:
         given = jax.tree.map(lambda a: _like(a, *a.shape, width), signature.shapes()[1])
-        return jax.jit(function).trace(*leading(signature, devices), np.uint32(0), given)
+        return trace_on(devices, signature, function, np.uint32(0), given)
 
     first = trace(begin, plan.width)
     if len(devices) > 1:
@@ -141,10 +141,14 @@ def bound(
     return steps(outline_of(signature), plan, signature.program_with(numbers), key)
 
 
-def leading(signature: Signature, devices: Any) -> tuple[list[Any], Any]:
-    """The shapes of every function's first two arguments, which also place it on its devices."""
+def trace_on(
+    devices: Any, signature: Signature, function: Any, *rest: Any, donate: bool = False
+) -> Any:
+    """``function(numbers, key, *rest)``, which may use up the first of ``rest``."""
+    # The key places the function on its devices, so it must be kept even where it is not read.
     key = jax.ShapeDtypeStruct((2,), np.uint32, sharding=on_each(devices))
-    return jax.tree.leaves(signature.shapes()[0]), key
+    jitted = jax.jit(function, donate_argnums=2 if donate else (), keep_unused=True)
+    return jitted.trace(jax.tree.leaves(signature.shapes()[0]), key, *rest)
 
 
 @functools.lru_cache(maxsize=128)

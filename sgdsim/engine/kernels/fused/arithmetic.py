@@ -104,11 +104,14 @@ def _integer_power(x: Number, y: int) -> Number:
     return half * half * x if y % 2 else half * half
 
 
+def _kept_whole(x: Number) -> Number:
+    """A whole number in place of what rounding has made of one. A schedule may take its floor."""
+    return dr.select(abs(x - dr.round(x)) < 1e-14 * abs(x), dr.round(x), x)
+
+
 @_in_float64
 def _power(x: Number, y: Number) -> Number:
-    size = dr.select((y == 0) | (abs(x) == 1), 1, dr.exp2(y * dr.log2(abs(x))))
-    # A whole number stays one, since a schedule may round it to a step.
-    size = dr.select(abs(size - dr.round(size)) < 1e-14 * size, dr.round(size), size)
+    size = _kept_whole(dr.select((y == 0) | (abs(x) == 1), 1, dr.exp2(y * dr.log2(abs(x)))))
     size = dr.select(abs(dr.round(y / 2) * 2 - y) == 1, dr.copysign(size, x), size)
     return dr.select((x < 0) & (x > -math.inf) & ~(y == dr.round(y)), math.nan, size)
 
@@ -180,7 +183,7 @@ ELEMENTWISE: dict[str, Callable[..., Number]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "abs", "xor")},
     **{name: getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge")},
     **{name: getattr(dr, name) for name in ("floor", "ceil", "exp", "exp2")},
-    **{name: getattr(dr, name) for name in ("asin", "acos", "cbrt")},
+    **{name: getattr(dr, name) for name in ("asin", "acos")},
     **{name: _in_float64(getattr(dr, name)) for name in ("sin", "cos", "tan", "tanh")},
     "add_any": operator.add,
     "neg": lambda x: -x if dr.is_signed_v(x) else 0 - x,
@@ -205,6 +208,7 @@ ELEMENTWISE: dict[str, Callable[..., Number]] = {
     "pow": _power,
     "sqrt": _sqrt,
     "rsqrt": lambda x: 1 / _sqrt(x),
+    "cbrt": _in_float64(lambda x: _kept_whole(dr.cbrt(x))),
     "log": _log,
     "log1p": _log1p,
     "expm1": _expm1,

@@ -33,8 +33,8 @@ class Table(NamedTuple):
 
     numbers: Number
     shape: tuple[int, ...]
-    kind: type[Number]
-    """The type in which entries are wanted."""
+    casts: tuple[type[Number], ...] = ()
+    """The types to which each entry is converted in turn."""
 
     def window(self, starts: Sequence[Any], sizes: Sequence[int], each: Each) -> Entries:
         """A box of entries, which must lie inside."""
@@ -46,7 +46,7 @@ class Table(NamedTuple):
 
         def read(offset: Any) -> Number:
             found = dr.gather(type(self.numbers), self.numbers, index(first + int(offset)))
-            return converted(found, self.kind)
+            return functools.reduce(converted, self.casts, found)
 
         return each(read, offsets)
 

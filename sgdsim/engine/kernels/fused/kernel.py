@@ -22,7 +22,8 @@ MAX_OPERATIONS = 32_000
 half a minute over so many, and five minutes over twice as many."""
 
 _CHECKED_CHAINS = 8
-_CHECKED_STEPS = (0, 5, 13)  # two calls, that each end within a block
+# Each is short, so that rounding cannot grow. The last lies past any burn-in, and so adds terms.
+_CHECKED_STEPS = ((0, 2), (2, 5), (5, 8), (8, 10), (2**44 - 1, 2**44 + 1))
 _TOLERANCE = 1e-3  # the noise is float32, and its logarithm is the device's own
 
 
@@ -38,8 +39,6 @@ class Fused(Kernel):
 
     def prepare(self) -> None:
         self._parts = parts = _parts(self.run.signature, self.plan, self.devices)
-        if parts.refusal:
-            raise Unsuitable(parts.refusal)
         try:
             leaves = jax.tree.leaves(self.run.program)
             self._numbers = jax.device_put(leaves, compiled.on_each(self.devices))
@@ -50,8 +49,7 @@ class Fused(Kernel):
                 self._check()
                 parts.checked = True
         except Exception as error:  # whatever it is, the `xla` kernel may do without it
-            parts.refusal = _reason(error)
-            raise Unsuitable(parts.refusal) from error
+            raise Unsuitable(_reason(error)) from error
 
     def begin(self, first: int) -> Tile:
         return self._parts.begin(
@@ -59,10 +57,10 @@ class Fused(Kernel):
         )
 
     def advance(self, tile: Tile, span: Span) -> tuple[Tile, Tree]:
-        parts, readings = self._parts, []
+        parts, shared, readings = self._parts, (self._numbers, self.run.key), []
         for low, high in itertools.pairwise(span.edges[span.edges >= 0]):
-            words = parts.launcher(self._shared, parts.pack(self.run.key, tile, low, high))
-            tile, reading = parts.finish(self._numbers, self.run.key, tile, words, high, span.read)
+            words = parts.launcher(self._shared, parts.pack(*shared, tile, low, high))
+            tile, reading = parts.finish(*shared, tile, words, high, span.read)
             jax.block_until_ready(tile)  # before Dr.Jit has the words' memory back
             readings.append(reading)
         return tile, jax.tree.map(lambda *rows: np.stack(rows), *readings) if span.read else None
@@ -74,21 +72,21 @@ class Fused(Kernel):
         def some(tile: Tile) -> Tile:
             return jax.tree.map(lambda leaf: _columns(leaf, columns), tile)
 
-        tile = self.begin(run.chains.start)
-        first = some(tile)
-        tile, _ = self.advance(tile, Span(np.array(_CHECKED_STEPS), np.False_))
-        ends = np.array(_CHECKED_STEPS)[[0, -1]]
-        wanted = self._parts.reference(jax.tree.leaves(run.program), run.key, first, *ends)
-        if name := _differing(some(tile), wanted):
-            raise Unsuitable(f"its chains differ from the CPU's in {name}")
+        tile, numbers = self.begin(run.chains.start), jax.tree.leaves(run.program)
+        numbers = jax.device_put(numbers, compiled.on_each((devices.host(),)))
+        for edges in np.array(_CHECKED_STEPS):
+            wanted = self._parts.reference(numbers, run.key, some(tile), *edges)
+            tile, _ = self.advance(tile, Span(edges, np.False_))
+            if name := _differing(some(tile), wanted):
+                raise Unsuitable(f"its chains differ from the CPU's in {name}")
 
 
 class _Parts:
-    """What runs of one structure share. It also remembers why they cannot be fused, if so."""
+    """What runs of one structure share."""
 
     def __init__(self, signature: Signature, plan: Plan, used: tuple[Any, ...]) -> None:
         self._signature, self._plan, self._devices = signature, plan, used
-        self.refusal, self.checked, self._built = "", False, False
+        self.checked, self._built = False, False
 
     def build(self, flat: list[Any]) -> None:
         """Compile. ``flat`` is the shared arrays, with which Dr.Jit makes a launch of no steps."""
@@ -117,7 +115,7 @@ class _Parts:
         signature, plan = self._signature, self._plan
         steps = functools.partial(compiled.bound, plain.Vmapped, signature, plan)
 
-        def pack(key: Array, tile: Tile, low: Array, high: Array) -> Array:
+        def pack(numbers: Any, key: Array, tile: Tile, low: Array, high: Array) -> Array:
             return jax.vmap(packing.packed, (-1, None, None))(tile, low, high).ravel()
 
         def finish(numbers: Any, key: Array, tile: Tile, words: Array, at: Array, read: Any) -> Any:
@@ -130,15 +128,17 @@ class _Parts:
             return steps(numbers, key).run(*rest)
 
         begin, tile = compiled.traced_begin(plain.Vmapped, signature, plan, self._devices)
-        leading, step = compiled.leading(signature, self._devices), np.int64(0)
-        words = jax.ShapeDtypeStruct((plan.width * packing.sizes[1],), jnp.uint64)
+        words, step = (
+            jax.ShapeDtypeStruct((plan.width * packing.sizes[1],), jnp.uint64),
+            np.int64(0),
+        )
         few = jax.tree.map(lambda a: a.update(shape=(*a.shape[:-1], _CHECKED_CHAINS)), tile)
-        on_host = compiled.leading(signature, (devices.host(),))
+        trace = functools.partial(compiled.trace_on, self._devices, signature)
         return [
             begin,
-            jax.jit(pack, keep_unused=True).trace(leading[1], tile, step, step),
-            jax.jit(finish, donate_argnums=2).trace(*leading, tile, words, step, np.True_),
-            jax.jit(reference).trace(*on_host, few, step, step),
+            trace(pack, tile, step, step),
+            trace(finish, tile, words, step, np.True_, donate=True),
+            compiled.trace_on((devices.host(),), signature, reference, few, step, step),
         ]
 
 
@@ -148,6 +148,8 @@ _parts = functools.lru_cache(maxsize=128)(_Parts)
 def _reason(error: BaseException) -> str:
     while error.__cause__:  # each of Dr.Jit's loops wraps it in another
         error = error.__cause__
+    if not isinstance(error, Exception):
+        raise error from None  # Ctrl-C
     cause = str(error).strip().partition("\n")[0].rstrip(".")
     own = isinstance(error, Unsuitable)
     return cause if own else f"it failed with {type(error).__name__}: {cause}"

@@ -50,7 +50,7 @@ class Launcher:
         with settings():
             found = self._frozen(self._tables, shared, given)
             dr.sync_thread()
-            return jax.dlpack.from_dlpack(found)
+            return jax.dlpack.from_dlpack(found, *words.devices())
 
     def _record(self, tables: dict[int, Number], shared: list[Number], words: Number) -> Number:
         builder = replay.Replay(self._back_end, self._limit, tables)

@@ -57,7 +57,7 @@ class Replay:
 
     def shared(self, numbers: Number, shape: Sequence[int]) -> Value:
         """An array that all chains read from the device's memory."""
-        table = Table(numbers, tuple(shape), type(numbers))
+        table = Table(numbers, tuple(shape))
         return table if math.prod(shape) > _SMALL else self.entries(table)
 
     def each(self, function: Callable[..., Any], *operands: Any) -> Entries:
@@ -98,7 +98,7 @@ class Replay:
             raise Unsuitable(f"it has no operation {name!r}")
         output = equation.outvars[0].aval
         if name == "convert_element_type" and isinstance(inputs[0], Table):
-            return inputs[0]._replace(kind=self.kind(output.dtype))
+            return inputs[0]._replace(casts=(*inputs[0].casts, self.kind(output.dtype)))
         if name == "dynamic_slice":
             starts = [start.item() for start in inputs[1:]]
             return arrays.window(inputs[0], starts, output.shape, self.each)
