@@ -11,7 +11,7 @@ from sgdsim.engine import devices
 
 DEFAULT = ("throughput", "paths", "kernels", "interfaces", "scaling", "memory", "time_to_answer")
 DEFAULT += ("features", "formulas", "readers")
-SLOW = ("accelerator", "coverage", "held_out", "jobs", "networks")
+SLOW = ("accelerator", "coverage", "held_out", "jobs", "networks", "traps")
 RUN = "from benchmarks.{} import main; main()"
 
 if __name__ == "__main__":

@@ -24,9 +24,14 @@ class Verdict(NamedTuple):
     remembers: bool
     """Whether a chain's later state is correlated with its earlier one, in some direction."""
     drifts: bool
-    """Whether the chains' law has changed."""
-    bar: float
-    """The correlation that would have been seen."""
+    """Whether the chains' law has changed. It is judged only if they remember little."""
+    correlation: float
+    """About that of the slowest direction."""
+
+    @property
+    def settled(self) -> bool:
+        """Whether they show neither."""
+        return not (self.remembers or self.drifts)
 
 
 def judged(earlier: Floats, later: Floats, resolution: Floats) -> Verdict:
@@ -42,8 +47,14 @@ def judged(earlier: Floats, later: Floats, resolution: Floats) -> Verdict:
     components = _whitened(both / spread[:, None], np.max(resolution[moving] / unit / spread))
     joint = _whitened(_scores(components if len(components) else both[:1]), 1e-6)
     before, after = np.split(joint, 2, axis=1)
-    bar = (2 * math.sqrt(len(joint)) + 2.5) / math.sqrt(chains)
-    remembers = np.linalg.norm(_centred(before) @ _centred(after).T, 2) / chains > bar
+    # Chance alone gives a largest canonical correlation of twice `blur`, and inflates a real one.
+    blur, seen = (
+        math.sqrt(len(joint) / chains),
+        np.linalg.norm(_centred(before) @ _centred(after).T, 2) / chains,
+    )
+    correlation = (seen + math.sqrt(max(seen**2 - 4 * blur**2, 0))) / 2
+    if seen > 2 * blur + 2.5 / math.sqrt(chains):
+        return Verdict(True, False, correlation)
     shift = np.linalg.norm(np.mean(after - before, axis=1))
     drifts = shift > (math.sqrt(len(joint)) + 2) * math.sqrt(2 / chains)
 
@@ -51,16 +62,25 @@ def judged(earlier: Floats, later: Floats, resolution: Floats) -> Verdict:
     singles = _scores(np.vstack([both, np.abs(joint), np.sum(joint**2, axis=0)]))
     before, after = np.split(singles, 2, axis=1)
     limit = -special.ndtri(0.005 / len(singles)) / math.sqrt(chains)
-    remembers |= np.abs(np.mean(_centred(before) * _centred(after), axis=1)).max() > limit
+    remembers = np.abs(np.mean(_centred(before) * _centred(after), axis=1)).max() > limit
     drifts |= np.abs(np.mean(after - before, axis=1)).max() > limit * math.sqrt(2)
-    return Verdict(bool(remembers), bool(drifts), bar)
+    return Verdict(bool(remembers), bool(drifts), correlation)
+
+
+def stay(earlier: Any, later: Any) -> bool:
+    """Whether more chains are in some region at both times than chance explains. One may do."""
+    by_chance = len(earlier) * earlier.mean() * later.mean()
+    return bool(np.sum(earlier & later) > by_chance + 4 * math.sqrt(by_chance))
 
 
 def _whitened(rows: Floats, smallest: float) -> Floats:
     """The leading principal components with a spread above ``smallest``, each scaled to 1."""
-    _, sizes, components = np.linalg.svd(_centred(rows), full_matrices=False)
-    root = math.sqrt(rows.shape[1])
-    return root * components[sizes > root * max(smallest, 1e-12)][:_DIRECTIONS]
+    rows = _centred(rows) / math.sqrt(rows.shape[1])
+    few = len(rows) <= rows.shape[1]
+    variances, vectors = np.linalg.eigh(rows @ rows.T if few else rows.T @ rows)
+    kept = np.flatnonzero(variances > max(smallest**2, 1e-14 * variances[-1]))[-_DIRECTIONS:]
+    components = vectors[:, kept].T @ rows if few else vectors[:, kept].T
+    return components / components.std(axis=1, keepdims=True)
 
 
 def _scores(rows: Floats) -> Floats:

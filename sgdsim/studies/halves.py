@@ -37,7 +37,7 @@ def drifting(
         limit = -special.stdtrit(count - 1, _FALSE_ALARMS / (2 * entries)) * np.sqrt(
             variance / count
         )
-        rounding = _ROUNDING * np.finfo(dtype).eps * np.abs(last).max(axis=-1)
+        rounding = _ROUNDING * np.finfo(dtype).eps * np.abs(last).max()
         return bool(np.any(np.abs(mean) > limit + rounding))
 
     return [

@@ -31,6 +31,7 @@ MAX_WORK = 5e10
 """The most coordinate-steps that the search takes."""
 
 _FROM_START, _SCATTERED = 3, 4  # their streams of noise
+_FIRST_LAG = 16
 _FAR = 6.0
 """In standard deviations of the settled chains."""
 _LEFT = 1e-3
@@ -70,8 +71,8 @@ class Search(NamedTuple):
     def burn_in(self, starts: Floats) -> Found:
         """The steps after which chains from these rows have the one stationary law."""
         starts = starts[np.linspace(0, len(starts) - 1, CHAINS).round().astype(int)]
-        memory = 0  # the lag from which no correlation has been seen
-        for lag, earlier, later in self._looks(starts, _FROM_START, 16):
+        memory, correlation = _FIRST_LAG, 0.1  # a lag over which little is remembered, and how much
+        for lag, earlier, later in self._looks(starts, _FROM_START, _FIRST_LAG):
             if lost := np.sum(~np.isfinite(later).all(axis=0)):
                 raise UnstableError(
                     f"{lost} of {CHAINS} trial chains diverged within {2 * lag:,} steps, so there "
@@ -83,10 +84,12 @@ class Search(NamedTuple):
             # A coordinate without noise has to come to rest, to within rounding.
             sizes[: starts.shape[1]] += np.abs(starts).max(axis=0)
             verdict = forgetting.judged(earlier, later, 8 * np.finfo(self.dtype).eps * sizes)
-            memory = 0 if verdict.remembers else memory or lag
-            if not (verdict.remembers or verdict.drifts):
-                lags = math.ceil(math.log(_LEFT) / math.log(verdict.bar or _LEFT))
-                return self._returned(later, lag, 2 * lag + max(lags - 2, 2) * memory)
+            if verdict.remembers:
+                # Doubling the lag squares the correlation.
+                memory, correlation = 2 * lag, np.clip(verdict.correlation**2, _LEFT, 0.5)
+            elif verdict.settled:
+                lags = max(math.ceil(math.log(_LEFT) / math.log(correlation)), 4)
+                return self._returned(later, lag, 2 * lag + (lags - 2) * memory)
         return Found(
             0,
             doubt=f"Trial chains still remembered their start after {2 * lag:,} steps, where the "
@@ -111,17 +114,17 @@ class Search(NamedTuple):
         random, half = np.random.default_rng([self.seed, _SCATTERED]), CHAINS // 2
         near, far = spread * np.geomspace(2, 100, half), size * np.geomspace(0.03, 10, half)
         offsets = np.hstack([near, far])[:dim] * random.uniform(-1, 1, (dim, CHAINS))
-        by_chance = CHAINS * np.mean(distance(settled) > _FAR) ** 2  # under heavy tails
-        for lag, *looks in self._looks((settled[:dim] + offsets).T, _SCATTERED, 2 * first_lag):
-            was, now = map(distance, looks)
-            # Some starts are too far for the step size, and some are still on their way back.
-            finite = np.isfinite(now)
-            kept = finite & (now >= was - _FAR)
-            away = np.sum(kept & (was > _FAR) & (now > _FAR))
-            if kept.sum() < max(finite.sum() / 4, 32) or away > 4 * by_chance:
-                continue
-            verdict = forgetting.judged(looks[0][:, kept], looks[1][:, kept], resolution[:, 0])
-            if not (verdict.remembers or verdict.drifts):
+        starts = (settled[:dim] + offsets).T
+        for lag, earlier, later in self._looks(starts, _SCATTERED, 2 * first_lag):
+            was, now = distance(earlier), distance(later)
+            finite = np.isfinite(now)  # some starts are too far for the step size
+            # Those that are still on their way back need not be waited for.
+            if any(
+                kept.sum() >= max(finite.sum() / 4, 32)
+                and not forgetting.stay(was[kept] > _FAR, now[kept] > _FAR)
+                and forgetting.judged(earlier[:, kept], later[:, kept], resolution[:, 0]).settled
+                for kept in (finite & (now >= was - _FAR), finite)
+            ):
                 # A return that took much longer than the first lag shows something slower.
                 slower = lag > 4 * first_lag
                 return Found(max(burn_in, 3 * lag * slower), max(2 * first_lag, lag * slower))

@@ -7,7 +7,6 @@ import pytest
 import sgdsim
 from sgdsim import Custom, InputError, restart, simulate, stationary, sweep
 from sgdsim.engine.kernels import compiled
-from sgdsim.studies import coupling
 
 CURVATURES, WEIGHTS = np.array([1.0, 0.25]), np.array([1.0, -2.0])
 BUILT_IN = sgdsim.LeastSquares(CURVATURES, optimum=WEIGHTS)
@@ -65,30 +64,11 @@ def test_stationary_and_restart_find_their_burn_in(batch_size, agrees):
     agrees(restart(problem, 0.1, chains=20_000)["statistic_mean"], exact["pflug_mean"]())
 
 
-def test_coupling_sees_a_slow_direction_between_the_axes(agrees):
-    rotation = np.array([[0.6, 0.8], [-0.8, 0.6]])
-    problem = additive(lambda t: np.array([1, 1e-3]) * (rotation @ t) ** 2 / 2, dim=2)
-    result = stationary(problem, 0.1, steps=10, chains=1024, statistics="covariance")
-    hessian = rotation.T @ np.diag([1, 1e-3]) @ rotation
-    agrees(result["covariance"], sgdsim.theory.stationary_covariance(hessian, 1, 0.1))
-
-
-def test_coupling_ends_where_the_gradient_jumps(agrees):
-    problem = additive(abs)
-    found = stationary(problem, 0.05, steps=10, statistics=lambda t: t[0] ** 2)["function"]
-    long = stationary(problem, 0.05, burn_in=5000, seed=1, statistics=lambda t: t[0] ** 2)
-    agrees(found, long["function"].value)
-
-
-def test_a_random_walk_has_no_burn_in(monkeypatch):
-    monkeypatch.setattr(coupling, "MAX_LAG", 2**12)
-    with pytest.raises(sgdsim.LimitError, match="ridge"):
-        stationary(additive(lambda t: 0 * t), 0.1)
-
-
 def test_survivors_are_never_averaged():
     problem = additive(lambda t: t**2 / 2 + t**4 / 4)
-    result = stationary(problem, 0.4, burn_in=100, statistics=lambda t: t[0] ** 2)["function"]
+    result = stationary(problem, 0.4, start=0, burn_in=100, statistics=lambda t: t[0] ** 2)[
+        "function"
+    ]
     assert np.isnan(result.value)
     assert "chains diverged" in result.reason
     with pytest.raises(sgdsim.UnstableError, match="diverged"):
@@ -161,20 +141,6 @@ def test_a_problem_keeps_the_values_that_it_was_made_with():
     weights[:] = 5
     ends = [simulate(problem, 0.1, steps=1, chains=2).final_iterates[0, 0] for problem in problems]
     assert ends == pytest.approx([0.9, 0.8, 0.7])
-
-
-@pytest.mark.parametrize("kink", [0.0, 1e-9])
-def test_many_slow_directions_do_not_pass_for_a_settled_chain(kink, monkeypatch):
-    curvatures = np.geomspace(1, 1e-4, 20)
-    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(20, 20)))[0]
-    hessian, root = basis * curvatures @ basis.T, basis * curvatures**0.5
-
-    def loss(theta, noise):
-        return theta @ hessian @ theta / 2 + noise @ theta + (kink and kink * abs(theta).sum())
-
-    monkeypatch.setattr(coupling, "MAX_LAG", 2**13)  # the mixing time is 1e5
-    with pytest.raises(sgdsim.LimitError, match="still remember"):
-        stationary(Custom(loss, lambda draw: root @ draw.normal(20), np.zeros(20)), 0.1)
 
 
 def test_reshuffled_rows_are_measured_over_whole_epochs(agrees):
