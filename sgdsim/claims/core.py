@@ -173,6 +173,11 @@ def _judge(entry: Claim, seed: int, trial: Trial) -> Verdict:
     began, evidence = time.perf_counter(), []
     for item in entry.check(trial):
         trial.go_on()
+        if not isinstance(item, Row | str):
+            raise InputError(
+                f"The claim {entry.name!r} yields a {type(item).__name__}. It must yield rows, as "
+                "from equal, and remarks in strings."
+            )
         evidence.append(item)
     return Verdict(
         entry.name,

@@ -10,7 +10,7 @@ from sgdsim.claims.core import CLAIMS
 from sgdsim.claims.rows import Row
 from sgdsim.claims.verdict import HEADER, Verdict, cells
 from sgdsim.report import notation
-from sgdsim.report.entry import FAILS, HOLDS, Entry, stem_of
+from sgdsim.report.entry import FAILS, HOLDS, NOT_SEEN, Entry, stem_of
 from sgdsim.report.files import COLUMN, files_of
 from sgdsim.results.tables import Table
 
@@ -36,13 +36,15 @@ def entry_of(verdict: Verdict, command: str) -> tuple[Entry, dict[str, bytes]]:
     """A verdict's entry, and its files by their suffixes."""
     statement, note = CLAIMS[verdict.name].marked or (verdict.statement, verdict.note)
     remarks = [notation.with_symbols(remark) for remark in verdict.remarks]
+    if verdict.outcome not in ("passed", "FAILED"):
+        remarks.append(f"{verdict.outcome.capitalize()}.")
     entry = Entry(
         stem=stem(verdict.name),
         place=_FIRST_PLACE + list(CLAIMS).index(verdict.name),
         group="Claims, each with a wrong prediction to reject",
         title=f"{verdict.name} ({verdict.kind})",
         statement=statement,
-        verdict=HOLDS if verdict.passed else FAILS,
+        verdict={"passed": HOLDS, "FAILED": FAILS}.get(verdict.outcome, NOT_SEEN),
         command=command,
         tables=[table_of(verdict.rows)],
         notes=remarks + ([f"Note: {note}"] if note else []),

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sgdsim.checks import Floats
+from sgdsim.errors import InputError
 from sgdsim.results import Estimate
 
 TOLERANCE = 4.5
@@ -63,6 +64,7 @@ class Row:
 
 def equal(label: str, measured: Measured, predicted: float, within: float = 0.0) -> Row:
     """The value is ``predicted``, give or take ``within`` and the Monte Carlo error."""
+    predicted, within = _number("the prediction", predicted), _number("within", within)
     return _row(label, measured, predicted, predicted - within, predicted + within)
 
 
@@ -76,9 +78,10 @@ def at_least(label: str, measured: Measured, bound: float) -> Row:
     return _row(label, measured, bound, bound, math.inf)
 
 
-def within_bound(label: str, measured: Iterable[Measured], bounds: ArrayLike) -> Row:
+def within_bound(label: str, measured: Estimate | Iterable[Measured], bounds: ArrayLike) -> Row:
     """No value exceeds its positive bound. It shows the largest ratio, or one that fails."""
-    pairs = zip(map(_value_of, measured), np.ravel(bounds), strict=True)
+    values = entries(measured) if isinstance(measured, Estimate) else map(_value_of, measured)
+    pairs = zip(values, np.ravel(bounds), strict=True)
     rows = [
         at_most(f"{label}: largest ratio", combined([1 / bound], [value]), 1)
         for value, bound in pairs
@@ -117,27 +120,51 @@ def trend(x: ArrayLike) -> Floats:
 @np.errstate(invalid="ignore", divide="ignore")
 def slope(x: ArrayLike, y: Sequence[Measured]) -> Value:
     """The least-squares slope of log y against log x. The errors of y must be independent."""
-    values, errors = np.array([_value_of(point) for point in y]).T
+    values, errors = np.array(_independent(y)).T
     weights = trend(x)
     return Value(float(weights @ np.log(values)), float(np.linalg.norm(weights * errors / values)))
 
 
 def combined(weights: ArrayLike, terms: Sequence[Measured]) -> Value:
     """A weighted sum of values whose errors are independent."""
-    values, errors = np.array([_value_of(term) for term in terms]).T * np.asarray(weights, float)
+    values, errors = np.array(_independent(terms)).T * np.asarray(weights, float)
     return Value(float(values.sum()), float(np.linalg.norm(errors)))
 
 
 def entries(estimate: Estimate) -> list[Value]:
     """The points of a curve, or the entries of a vector."""
-    return list(map(Value, estimate.value, estimate.stderr))
+    return list(map(Value, np.ravel(estimate.value), np.ravel(estimate.stderr)))
+
+
+def _independent(terms: Sequence[Measured]) -> list[Value]:
+    if isinstance(terms, Estimate):
+        raise InputError(
+            "The points of one curve share their chains, so their errors are not independent. "
+            "Give a list of values from separate runs."
+        )
+    return list(map(_value_of, terms))
 
 
 def _value_of(measured: Measured) -> Value:
     if isinstance(measured, Estimate | Value):
-        return Value(float(measured.value), float(measured.stderr))
-    return Value(float(measured))
+        return Value(
+            _number("the measured value", measured.value), _number("its error", measured.stderr)
+        )
+    return Value(_number("the measured value", measured))
+
+
+def _number(name: str, value: ArrayLike) -> float:
+    if np.size(value) != 1:
+        raise InputError(
+            f"A row compares one number, but {name} has the shape {np.shape(value)}. Take one "
+            "point, as in entries(curve)[-1], or yield a row for each."
+        )
+    if np.asarray(value).dtype.kind not in "biuf":
+        raise InputError(f"A row compares numbers, but {name} is {value!r}.")
+    return float(np.asarray(value).item())
 
 
 def _row(label: str, measured: Measured, predicted: float, low: float, high: float) -> Row:
-    return Row(label, *_value_of(measured), float(predicted), float(low), float(high))
+    return Row(
+        label, *_value_of(measured), *(_number("the prediction", x) for x in (predicted, low, high))
+    )

@@ -34,16 +34,22 @@ class Verdict:
     @property
     def control_rejected(self) -> bool:
         """Whether there is a wrong prediction, and the data reject every one."""
-        return self._all_pass(control=True)
+        controls = [row.passed for row in self.rows if row.control]
+        return bool(controls) and all(controls)
 
     @property
     def passed(self) -> bool:
         """Whether the checks hold and every control is rejected."""
-        return self._all_pass(control=False) and self.control_rejected
+        return self.outcome == "passed"
 
-    def _all_pass(self, control: bool) -> bool:
-        outcomes = [row.passed for row in self.rows if row.control == control]
-        return bool(outcomes) and all(outcomes)
+    @property
+    def outcome(self) -> str:
+        """In words. With no row against it, a claim is undecided until it has both kinds of row."""
+        if not all(row.passed for row in self.rows):
+            return "FAILED"
+        if all(row.control for row in self.rows):
+            return "it has no check"
+        return "passed" if self.control_rejected else "its checks hold, but it has no control"
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, ready for ``json.dumps``. NaN and infinities become None."""
@@ -53,8 +59,12 @@ class Verdict:
 
     def table(self) -> tables.Table:
         """The statement, over a line for each check and control."""
-        heading = f"{self.name} ({self.kind}): {'passed' if self.passed else 'FAILED'}"
+        heading = f"{self.name} ({self.kind}): {self.outcome}"
         notes = [*self.remarks, *([f"Note: {self.note}"] if self.note else [])]
+        if not any(row.control for row in self.rows):
+            notes.append(
+                "To pass, it must also reject a false prediction: yield one in wrong(...)."
+            )
         return tables.Table(
             "\n".join([heading, *_wrapped(self.statement)]),
             HEADER,

@@ -35,7 +35,7 @@ def verify(flags: VerifyConfig, stdout: TextIO) -> int:
     for verdict in running:
         verdicts.append(verdict)
         if flags.json:  # stdout waits for the whole list
-            print(f"{verdict.name}: {'passed' if verdict.passed else 'FAILED'}")
+            print(f"{verdict.name}: {verdict.outcome}")
         else:
             print(verdict, end="\n\n", file=stdout, flush=True)
         if report:
@@ -70,9 +70,10 @@ def _reporter(
 
 
 def _summary(verdicts: Sequence[claims.Verdict], seconds: float) -> str:
-    failed = [verdict.name for verdict in verdicts if not verdict.passed]
+    others = [verdict for verdict in verdicts if not verdict.passed]
+    failed = [verdict.name for verdict in others if verdict.outcome == "FAILED"]
     return (
-        f"{len(verdicts) - len(failed)} of {len(verdicts)} claims passed in {seconds:.0f} s, with "
+        f"{len(verdicts) - len(others)} of {len(verdicts)} claims passed in {seconds:.0f} s, with "
         f"seed {verdicts[0].seed}." + (f" FAILED: {', '.join(failed)}." if failed else "")
     )
 

@@ -124,3 +124,15 @@ def test_controls_are_chosen_without_the_estimate():
 def test_seeds_differ_between_calls_claims_and_users_seeds():
     trials = [core.Trial(name, seed, STANDARD, False) for name in "ab" for seed in (0, 1)]
     assert len({trial.seed() for trial in trials for _ in range(3)}) == 12
+
+
+def test_a_claim_without_a_control_says_what_it_lacks(judge):
+    text = repr(judge(HOLDS))
+    assert "its checks hold, but it has no control" in text and "FAILED" not in text
+
+
+@pytest.mark.parametrize("compare", [equal, at_most, at_least])
+def test_a_row_refuses_a_curve(compare):
+    for measured, predicted in ((Value([1, 2], [1, 1]), 1), ([1, 2], 1), (1, [1, 2])):
+        with pytest.raises(InputError, match=r"has the shape \(2,\). Take one point"):
+            compare("", measured, predicted)
