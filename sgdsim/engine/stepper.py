@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import psutil
 
 from sgdsim import tracing
-from sgdsim.engine import choice, pieces, progress
+from sgdsim.engine import choice, memory, pieces, progress
 from sgdsim.engine.devices import Devices
 from sgdsim.engine.kernels.base import Kernel, Run, Span, Tile, Unsuitable
 from sgdsim.engine.pieces import Piece
@@ -118,7 +117,8 @@ class Stepper:
         # Results are copied to float64, and estimates need as much again to work in.
         on_host = chains * (2 * state + 3 * stops * reading) + working * kernel.on_cpu
         on_device = 0 if kernel.on_cpu else working // len(kernel.devices)
-        needs = [("memory", on_host, psutil.virtual_memory().available)]
+        free, where = memory.available()
+        needs = [(where, on_host, free)]
         if limit := (device.memory_stats() or {}).get("bytes_limit"):
             needs.append((f"memory on {device.device_kind}", on_device, limit))
         for where, needed, free in needs:
