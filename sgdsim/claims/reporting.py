@@ -36,7 +36,7 @@ def entry_of(verdict: Verdict, command: str) -> tuple[Entry, dict[str, bytes]]:
     """A verdict's entry, and its files by their suffixes."""
     statement, note = CLAIMS[verdict.name].marked or (verdict.statement, verdict.note)
     remarks = [notation.with_symbols(remark) for remark in verdict.remarks]
-    if verdict.outcome not in ("passed", "FAILED"):
+    if not verdict.passed and not verdict.failed:
         remarks.append(f"{verdict.outcome.capitalize()}.")
     entry = Entry(
         stem=stem(verdict.name),
@@ -44,7 +44,7 @@ def entry_of(verdict: Verdict, command: str) -> tuple[Entry, dict[str, bytes]]:
         group="Claims, each with a wrong prediction to reject",
         title=f"{verdict.name} ({verdict.kind})",
         statement=statement,
-        verdict={"passed": HOLDS, "FAILED": FAILS}.get(verdict.outcome, NOT_SEEN),
+        verdict=HOLDS if verdict.passed else FAILS if verdict.failed else NOT_SEEN,
         command=command,
         tables=[table_of(verdict.rows)],
         notes=remarks + ([f"Note: {note}"] if note else []),

@@ -165,6 +165,5 @@ def _number(name: str, value: ArrayLike) -> float:
 
 
 def _row(label: str, measured: Measured, predicted: float, low: float, high: float) -> Row:
-    return Row(
-        label, *_value_of(measured), *(_number("the prediction", x) for x in (predicted, low, high))
-    )
+    predicted, low, high = (_number("the prediction", x) for x in (predicted, low, high))
+    return Row(label, *_value_of(measured), predicted, low, high)

@@ -40,16 +40,19 @@ class Verdict:
     @property
     def passed(self) -> bool:
         """Whether the checks hold and every control is rejected."""
-        return self.outcome == "passed"
+        return self.control_rejected and not self.failed
+
+    @property
+    def failed(self) -> bool:
+        """Whether a row fails, or none is a check. Lacking a control is no failure, and no pass."""
+        return not all(row.passed for row in self.rows) or all(row.control for row in self.rows)
 
     @property
     def outcome(self) -> str:
-        """In words. With no row against it, a claim is undecided until it has both kinds of row."""
-        if not all(row.passed for row in self.rows):
+        """In words."""
+        if self.failed:
             return "FAILED"
-        if all(row.control for row in self.rows):
-            return "it has no check"
-        return "passed" if self.control_rejected else "its checks hold, but it has no control"
+        return "passed" if self.passed else "its checks hold, but it has no control"
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, ready for ``json.dumps``. NaN and infinities become None."""

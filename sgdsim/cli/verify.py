@@ -70,10 +70,10 @@ def _reporter(
 
 
 def _summary(verdicts: Sequence[claims.Verdict], seconds: float) -> str:
-    others = [verdict for verdict in verdicts if not verdict.passed]
-    failed = [verdict.name for verdict in others if verdict.outcome == "FAILED"]
+    passed = sum(verdict.passed for verdict in verdicts)
+    failed = [verdict.name for verdict in verdicts if verdict.failed]
     return (
-        f"{len(verdicts) - len(others)} of {len(verdicts)} claims passed in {seconds:.0f} s, with "
+        f"{passed} of {len(verdicts)} claims passed in {seconds:.0f} s, with "
         f"seed {verdicts[0].seed}." + (f" FAILED: {', '.join(failed)}." if failed else "")
     )
 
