@@ -27,12 +27,17 @@ def test_version_and_overview(run):
     assert "sgdsim sweep --problem" in run("").out
 
 
-@pytest.mark.parametrize("name", ["stationary", "restart", "simulate", "sweep", "compare"])
+@pytest.mark.parametrize("name", ["stationary", "restart", "simulate", "sweep", "compare", "train"])
 def test_defaults_are_those_of_python(name):
-    defaults = vars(parse(name))
-    for key, parameter in inspect.signature(getattr(sgdsim, name)).parameters.items():
-        if isinstance(defaults.get(key), int | float | str):
-            assert defaults[key] == parameter.default
+    function = getattr(sgdsim.networks if name == "train" else sgdsim, name)
+    parameters = inspect.signature(function).parameters
+    defaults = {
+        key: value
+        for key, value in vars(parse(name)).items()
+        if key in parameters and isinstance(value, int | float | str)
+    }
+    assert "seed" in defaults
+    assert defaults == {key: parameters[key].default for key in defaults}
 
 
 @pytest.mark.parametrize("typed", ["1e4", "10000", "10_000", "10,000", "1.0E+4"])

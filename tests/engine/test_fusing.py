@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +16,7 @@ UNARY = "sin cos acos exp exp2 expm1 log log1p tanh logistic sqrt rsqrt erf erfc
 
 
 def looped(turn, values):
-    """One turn of a loop whose length XLA cannot know: its text, and its result."""
+    """One turn of a loop whose length XLA cannot know: the compiled entry, and its result."""
 
     def whole(values, turns):
         def loop(first):
@@ -23,9 +25,8 @@ def looped(turn, values):
         return fusing.as_one(loop, values, turns < 0)
 
     lowered = jax.jit(whole).lower(values, 1)
-    return lowered.as_text(), lowered.compile(options.for_cpu(devices.host(), lowered.as_text()))(
-        values, 1
-    )
+    compiled = lowered.compile(options.for_cpu(devices.host(), lowered.as_text()))
+    return compiled.as_text().partition("ENTRY")[2], compiled(values, 1)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -37,7 +38,8 @@ def test_one_function_computes_what_separate_calls_do(dtype):
     with tracing.precise():
         text, found = looped(turn, values)
         np.testing.assert_allclose(found, jax.jit(turn)(values), rtol=1e-5)
-    assert "xla_cpu_small_call" in text
+    # Had XLA ignored the marks, it would have inlined the call and left the loop in its place.
+    assert re.search(r" call\(.*using_all.*xla_cpu_small_call", text) and " while(" not in text
 
 
 @pytest.mark.parametrize("turn", [jnp.sort, jnp.linalg.inv, lambda a: a @ a])
@@ -45,7 +47,7 @@ def test_a_loop_that_needs_a_library_is_left_alone(turn):
     values = np.eye(40, dtype=np.float32)[::-1] * 2
     text, found = looped(turn, values)
     np.testing.assert_allclose(found, turn(values))
-    assert "xla_cpu_small_call" not in text
+    assert " while(" in text and "xla_cpu_small_call" not in text
 
 
 def test_a_problem_may_have_numbers_that_xla_finds_no_use_for():
