@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: verify reproduce notebooks test test-all lint bench clean FORCE
+.PHONY: verify reproduce notebooks test test-all test-lowest lint bench clean FORCE
 .NOTPARALLEL:
 
 verify: $(VENV)/.has-base
@@ -22,6 +22,15 @@ test: $(VENV)/.has-test
 # As `test`, with nothing skipped for want of Dr.Jit or of XLA's compiler for NVIDIA cards.
 test-all: $(VENV)/.has-fused $(VENV)/cuda-compiler test
 
+# A slice that uses every dependency, on the lowest version of each that pyproject.toml allows.
+LOWEST = tests/results/test_result.py tests/cli/test_flags.py tests/data/test_named.py tests/report \
+	tests/diagnostics/test_frameworks.py tests/jobs/test_files.py::test_a_grid_opens_in_plain_xarray
+test-lowest: $(VENV)/.has-lowest
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
+		-e . 'pytest>=8.2' 'hypothesis>=6.100' 'scikit-learn>=1.5'
+	.venv-lowest/bin/python -m pytest -W ignore::DeprecationWarning $(LOWEST)
+
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,7 +44,7 @@ bench: $(VENV)/.has-bench $(if $(CARD),$(VENV)/.has-bench-$(CUDA))
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf .venv .venv-newer
+	rm -rf .venv .venv-newer .venv-lowest
 
 # One stamp for each extra, written only once its installation has succeeded.
 $(VENV)/.has-%: pyproject.toml $(VENV)/.made
