@@ -1,6 +1,7 @@
 """Folders that one run writes at a time, and files that appear whole or not at all."""
 
 import contextlib
+import errno
 import json
 import os
 import secrets
@@ -34,7 +35,9 @@ def lock(path: Path, seconds: float = 0) -> Iterator[None]:
     """Hold a lock, after a wait of up to ``seconds``. It is freed however the process ends."""
     import filelock
 
-    folder, held = path.parent, filelock.FileLock(path, seconds, thread_local=False)
+    # A soft lock is a mere file, which would outlive a crash and keep every later run out.
+    held = filelock.FileLock(path, seconds, thread_local=False, fallback_to_soft=False)
+    folder = path.parent
     try:
         folder.mkdir(parents=True, exist_ok=True)
         held.acquire()
@@ -42,8 +45,9 @@ def lock(path: Path, seconds: float = 0) -> Iterator[None]:
         raise InputError(
             f"Another run is writing to {folder}. Wait for it to end, or choose another folder."
         ) from None
-    except (OSError, NotImplementedError) as error:
-        cause = getattr(error, "strerror", None) or error
+    except OSError as error:
+        lockless = error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+        cause = "its file system has no flock" if lockless else error.strerror or error
         raise InputError(f"Cannot use the folder {folder}: {cause}. Choose another.") from None
     try:
         yield

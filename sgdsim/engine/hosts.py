@@ -9,12 +9,14 @@ import os
 import re
 import signal
 import threading
+import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
+import jax.extend.backend
 
 from sgdsim import checks, folders
 from sgdsim.engine import progress, stopping
@@ -23,6 +25,9 @@ from sgdsim.errors import InputError
 _HEARTBEAT_SECONDS = 30
 _LAST_TO_END_SECONDS = 20 * 24 * 3600  # in milliseconds, this still fits 32 bits
 _POLL_SECONDS = 0.5
+_ROLL_CALL_SECONDS = 20
+# The first would take SIGTERM for itself, and the second would open a port for nothing.
+_SETTINGS = {"jax_enable_preemption_service": False, "jax_cpu_collectives_implementation": None}
 
 
 class Team(NamedTuple):
@@ -45,6 +50,8 @@ def team_of(
     """The team that these arguments give, or else the tasks of the SLURM step."""
     # Unlike SLURM_NTASKS, this is not set in a batch script that runs one process without srun.
     tasks = int(environment.get("SLURM_STEP_NUM_TASKS", 1))
+    if processes is None and "SLURM_PTY_PORT" in environment:  # only one task has the terminal
+        tasks = 1
     size = tasks if processes is None else checks.count("processes", processes)
     if coordinator and not re.fullmatch(r"\S+:\d{1,5}", coordinator):
         raise InputError(
@@ -65,11 +72,48 @@ def team_of(
 
 
 @contextlib.contextmanager
+def roll_call(team: Team, folder: Path, work: str) -> Iterator[Team]:
+    """The tasks of a SLURM step, if all come to this folder for this work; or else this one alone.
+
+    A step may as well give each of its tasks a shard, a job or a program of its own.
+    """
+    if team.size == 1:
+        yield team
+        return
+    step = f"{os.environ.get('SLURM_JOB_ID')}.{os.environ.get('SLURM_STEP_ID')}"
+    mark, deadline = folder / f".task-{step}-{team.rank}", time.monotonic() + _ROLL_CALL_SECONDS
+    try:
+        with folders.writing(mark):
+            folder.mkdir(parents=True, exist_ok=True)
+            folders.write_json(mark, {"work": work})
+        while True:
+            present = []
+            for each in folder.glob(f".task-{step}-*"):
+                with contextlib.suppress(FileNotFoundError):  # that task has just left
+                    present.append(folders.read_json(each)["work"])
+            if present == [work] * team.size or {*present} != {work}:
+                break
+            if time.monotonic() > deadline:
+                mark.unlink()  # so that no latecomer waits for this task
+                break
+            stopping.check()
+            time.sleep(_POLL_SECONDS)
+        if present != [work] * team.size:
+            progress.say(
+                "The other tasks of this SLURM step are not at this work, so it runs alone."
+            )
+            team = Team()
+        yield team
+    finally:
+        mark.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
 def together(team: Team, notice: Path) -> Iterator[None]:
     """A block that all the processes enter together and leave together.
 
-    It must begin before any computation, and within `stopping.listening`. ``notice`` is a file
-    that they all can see. If one of them stops or fails, the others are asked to stop.
+    It starts JAX anew, and must begin within `stopping.listening`. ``notice`` is a file that they
+    all can see. If one of them stops or fails, the others are asked to stop.
     """
     if team.size == 1:
         yield
@@ -99,9 +143,9 @@ def together(team: Team, notice: Path) -> Iterator[None]:
 
 
 def _join(team: Team) -> None:
-    # The first would take SIGTERM for itself, and the second would open a port for nothing.
-    jax.config.update("jax_enable_preemption_service", False)
-    jax.config.update("jax_cpu_collectives_implementation", None)
+    for name, value in _SETTINGS.items():
+        jax.config.update(name, value)
+    jax.extend.backend.clear_backends()  # JAX joins no team once it has computed anything
     local = team.coordinator and re.match(r"(localhost|127\.[\d.]+|\[::1\]):", team.coordinator)
     progress.say(f"Process {team.rank} of {team.size} is waiting for the others to start.")
     gpus = team.gpus
@@ -109,19 +153,29 @@ def _join(team: Team) -> None:
         # Dr.Jit takes the first card that it can see, and memory on all the others.
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible.split(",")[i] for i in gpus)
         gpus = ()
-    try:
-        jax.distributed.initialize(
-            team.coordinator,
-            team.size,
-            team.rank,
-            local_device_ids=gpus,
-            cluster_detection_method="deactivate" if team.coordinator else "slurm",
-            heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
-            shutdown_timeout_seconds=_LAST_TO_END_SECONDS,
-            coordinator_bind_address=team.coordinator if local else None,
-        )
-    except RuntimeError as error:
-        raise InputError(f"The processes could not meet: {error}") from None
+    joined: Future[None] = Future()
+
+    def join() -> None:
+        try:
+            jax.distributed.initialize(
+                team.coordinator,
+                team.size,
+                team.rank,
+                local_device_ids=gpus,
+                cluster_detection_method="deactivate" if team.coordinator else "slurm",
+                heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
+                shutdown_timeout_seconds=_LAST_TO_END_SECONDS,
+                coordinator_bind_address=team.coordinator if local else None,
+            )
+            joined.set_result(None)
+        except Exception as error:
+            joined.set_exception(InputError(f"The processes could not meet: {error}"))
+
+    # On a thread that can be left behind, so that a signal ends the wait.
+    threading.Thread(target=join, daemon=True).start()
+    while not wait([joined], _POLL_SECONDS).done:
+        stopping.check()
+    joined.result()
 
 
 def _relay(notice: Path, team: Team) -> None:

@@ -2,13 +2,16 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import pydantic
 
 from sgdsim import folders, results
 from sgdsim.engine import progress
 from sgdsim.errors import InputError
+from sgdsim.jobs import sources
 from sgdsim.jobs.job import Cell, Job, of_table
 from sgdsim.jobs.shares import Shard
 from sgdsim.recipes import messages
@@ -16,11 +19,23 @@ from sgdsim.results import Result, storage
 
 FORMAT_VERSION = 1
 RECORD = "job.json"
+FINGERPRINTS = "fingerprints.json"
 
 _WORK = [
     place + name for place in ("", "shard-*-of-*/") for name in ("result.*", "cells/*.nc", "work/*")
 ]
 _CLAIM_SECONDS = 120
+_SOURCES = pydantic.TypeAdapter(sources.Sources)
+
+
+class _Saved(pydantic.BaseModel):
+    """A `Record` in JSON."""
+
+    job: dict[str, Any]
+    path: Path
+    files: dict[str, str]
+    shard: Shard | None
+    finished: bool
 
 
 class Record(NamedTuple):
@@ -76,15 +91,42 @@ class Folder:
             saved = folders.read_json(path)
             if saved.get("format_version") != FORMAT_VERSION:
                 raise InputError("it is no record of a job, or it needs a newer sgdsim.")
-            job = of_table(saved["job"], Path(saved["path"]))
-        return Record(
-            job, saved["files"], saved["shard"] and Shard(*saved["shard"]), saved["finished"]
-        )
+            found = _valid(_Saved.model_validate, saved)
+            return Record(of_table(found.job, found.path), found.files, found.shard, found.finished)
+
+    def fingerprints(self) -> sources.Sources:
+        """Of the code and the images behind the work here. An early release kept none."""
+        path = self.path / FINGERPRINTS
+        with messages.within(str(path)):
+            return _valid(
+                _SOURCES.validate_python, folders.read_json(path) if path.exists() else {}
+            )
+
+    def check_sources(self, job: Job) -> None:
+        """Refuse a folder whose work came from other code or images than the job has now."""
+        if self._work() and (cause := sources.difference(self.fingerprints(), job.fingerprints)):
+            raise self._other_sources(cause)
+
+    def keep_sources(self, job: Job, shard: Shard | None = None) -> None:
+        """Save the fingerprints in a claimed folder. Each process must have the same."""
+        if not job.fingerprints:
+            return
+        with folders.lock(self.path / ".claim", _CLAIM_SECONDS):
+            for folder in (self, self.of(shard)):
+                if cause := sources.difference(folder.fingerprints(), job.fingerprints):
+                    raise folder._other_sources(cause)
+                path = folder.path / FINGERPRINTS
+                with folders.writing(path):
+                    folders.write_json(path, _SOURCES.dump_python(job.fingerprints))
 
     def holds(self, job: Job, files: dict[str, str]) -> bool:
         """Whether what is here is this job's, for whatever number of chains."""
         record = self.record()
         return record is not None and not record.difference(job, files)
+
+    def shares_sources(self, fingerprints: sources.Sources) -> bool:
+        """Whether what is here came from that code and those images."""
+        return not sources.difference(self.fingerprints(), fingerprints)
 
     def write(self, record: Record) -> None:
         """Replace the record."""
@@ -134,8 +176,7 @@ class Folder:
 
     def check(self, job: Job, shard: Shard | None = None) -> None:
         """Refuse a folder that holds anything of another job's."""
-        used = next((path for name in _WORK for path in self.path.glob(name)), None)
-        if used is None:  # a job that saved nothing has no claim
+        if (used := self._work()) is None:  # a job that saved nothing has no claim
             return
         record = self.record()
         if record is None:
@@ -172,9 +213,31 @@ class Folder:
                     held.enter_context(folders.locked(own.path))
                     own.check(job, shard)
                     own.write(Record(job, job.files, shard))
+                for folder in (self, own):
+                    if not folder._work():  # a job that saved nothing has no claim
+                        folders.discard(folder.path / FINGERPRINTS)
             folders.clear_partial(own.path / "cells")
             yield
 
     def of(self, shard: Shard | None) -> "Folder":
         """The folder of a shard, or this one."""
         return Folder(self.path / str(shard)) if shard else self
+
+    def _work(self) -> Path | None:
+        return next((path for name in _WORK for path in self.path.glob(name)), None)
+
+    def _other_sources(self, cause: str) -> InputError:
+        return InputError(
+            f"{self.path} holds the work of another job: {cause}. To go on with that work, restore "
+            "what was edited, be it a module or data that the code reads. Or choose another folder."
+        )
+
+
+def _valid(validate: Callable[[Any], Any], saved: Any) -> Any:
+    try:
+        return validate(saved)
+    except pydantic.ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"]))
+        raise InputError(
+            f"it is damaged, since {key} is missing or malformed. Restore it, or start anew."
+        ) from None

@@ -22,8 +22,8 @@ from sgdsim.config import fields
 from sgdsim.engine import checkpoints, devices, placement
 from sgdsim.engine.placement import Placement
 from sgdsim.errors import InputError
-from sgdsim.jobs import keys
-from sgdsim.recipes import messages
+from sgdsim.jobs import keys, sources
+from sgdsim.recipes import imports, messages
 from sgdsim.results import Result, storage
 
 MAX_CELLS = 10_000
@@ -87,14 +87,33 @@ class Job:
         """The SHA-256 of each file that the job names."""
         return self._digests(self.settings | self.grid)
 
+    @functools.cached_property
+    def fingerprints(self) -> sources.Sources:
+        """Of the user's code and images. Taking them starts JAX."""
+        found: sources.Sources = {}
+        with self._at_home(self.path.name):
+            for cell in self.cells:
+                found |= {name: take() for name, take in self._sources(cell) if name not in found}
+        return found
+
     def check_files(self, cell: Cell) -> None:
-        """Each cell reads its files anew, so refuse one that has changed since the job began."""
-        for name, digest in self._digests(cell.settings).items():
-            if digest != self.files.get(name):
-                raise InputError(
-                    f"The file {name} has changed while the job ran. Restore it, and run the same "
-                    "command again."
-                )
+        """Each cell reads its data anew, so refuse any that have changed since the job began."""
+        digests = self._digests(cell.settings)
+        changed = [f"The file {name}" for name in digests if digests[name] != self.files.get(name)]
+        before = self.fingerprints
+        with self._at_home(self.path.name):
+            changed += [
+                f"The folder {cell.settings['data']}"
+                for name, take in self._sources(cell)
+                if name.startswith(sources.FOLDER)
+                and name in before
+                and before[name].difference(take())
+            ]
+        if changed:
+            raise InputError(
+                f"{changed[0]} has changed while the job ran. Restore it, and run the same "
+                "command again."
+            )
 
     def difference(self, cell: Cell, provenance: dict[str, Any]) -> str | None:
         """In words, what shows a result not to be this cell's, whatever its number of chains."""
@@ -116,17 +135,33 @@ class Job:
         kind, recipe = _RECIPES[self.command]
         function = pkgutil.resolve_name(f"sgdsim.recipes.{recipe}")
         settings = fields.built(kind, cell.settings | {self.counted: count} | changes)
-        # Shards may be merged on a machine that has no such folder.
-        home = self.path.parent if self.path.parent.is_dir() else Path()
         used = place.devices
         with (
-            messages.within(f"{self.path.name}, {cell}" if self.grid else self.path.name),
-            messages.as_keys(fields.kinds_of(kind)),
-            contextlib.chdir(home),
+            self._at_home(f"{self.path.name}, {cell}" if self.grid else self.path.name),
             jax.default_device(used.local[0] if used and used.named else None),
             placement.using(place),
         ):
             return function(settings)
+
+    @functools.cached_property
+    def _scope(self) -> imports.Scope:
+        return imports.Scope()
+
+    @contextlib.contextmanager
+    def _at_home(self, what: str) -> Iterator[None]:
+        """With the job file's folder and imports, and errors that speak of ``what`` and of keys."""
+        # Shards may be merged on a machine that has no such folder.
+        home = self.path.parent if self.path.parent.is_dir() else Path()
+        with (
+            messages.within(what),
+            messages.as_keys(fields.kinds_of(_RECIPES[self.command][0])),
+            contextlib.chdir(home),
+            self._scope.entered(),
+        ):
+            yield
+
+    def _sources(self, cell: Cell) -> Iterator[tuple[str, Any]]:
+        return sources.of_cell(fields.built(_RECIPES[self.command][0], cell.settings))
 
     def _digests(self, settings: dict[str, Any]) -> dict[str, str]:
         found = {}

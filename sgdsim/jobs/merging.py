@@ -36,7 +36,10 @@ def merge(
     root = given[0] if out is None else Folder(out)
     shards = _complete(found)
     whole = _job_of(*found[0], read(job) if job else None)
+    for folder in (*shards.values(), root):
+        folder.check_sources(whole)
     with stopping.listening(), root.claimed(whole):
+        root.keep_sources(whole)
         worker = Worker(whole, root, devices.chosen("cpu", 1), [*shards.values()], may_run=False)
         result = running.conclude(worker)
     assert result is not None

@@ -41,22 +41,28 @@ def run(
         job = dataclasses.replace(job, checkpoint_seconds=seconds)
     part = None if shard is None else shares.shard_of(shard)
     team, own = hosts.team_of(processes, process, coordinator), root.of(part)
-    mine = shares.divided(shares.tasks_of(job, part), team.rank, team.size)
     root.check(job)
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(stopping.listening())
+        if processes is None and coordinator is None:
+            team = stack.enter_context(hosts.roll_call(team, root.path, str(part)))
+        mine = shares.divided(shares.tasks_of(job, part), team.rank, team.size)
         if team.size > 1 and team.rank == 0:  # the others start once it has the folder
             stack.enter_context(root.claimed(job, part))
         with hosts.together(team, own.path / ".stop"):
             used = local.chosen(device or job.device, devices)
             rehearsal.check(job, [t for t in mine if not own.result_of(t.cell).exists()], used)
             if team.size == 1:  # only now, so that a job that is refused leaves nothing behind
+                root.check_sources(job)
                 stack.enter_context(root.claimed(job, part))
+            root.keep_sources(job, part)
             who = f"Process {team.rank} of {team.size}" if team.size > 1 else "Running"
             progress.say(f"{who} on {platform.node()} with {local.described(used.local)}.")
             others = [folder for folder in (root, *root.shards()) if folder.path != own.path]
-            worker = Worker(job, own, used, [each for each in others if each.holds(job, job.files)])
+            others = [each for each in others if each.holds(job, job.files)]
+            alike = [each for each in others if each.shares_sources(job.fingerprints)]
+            worker = Worker(job, own, used, alike)
             if team.size > 1:
                 for task in mine:
                     worker.result(task)

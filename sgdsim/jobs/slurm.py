@@ -27,8 +27,13 @@ _SCRIPT = """\
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" {command}
 status=$?
 
-# SLURM itself requeues a job that it pre-empts, but not one that reaches its time limit.
-if [ "$status" -eq {warned} ]; then
+preempted() {{
+    SLURM_TIME_FORMAT=standard scontrol show job "{own}" | grep -q 'PreemptTime=[0-9]'
+}}
+
+# SLURM requeues no job that reaches its time limit, and a pre-empted one that exits within its
+# grace time only a few times. Requests through scontrol are not counted.
+if [ "$status" -eq {warned} ] || {{ [ "$status" -ne 0 ] && preempted; }}; then
     scontrol requeue "{own}"
 fi
 exit "$status"
@@ -74,13 +79,15 @@ def script(path: str | os.PathLike[str], out: str | os.PathLike[str], config: Sb
     # Only a few chains need fit, since this machine's memory says nothing of the cluster's.
     few = [task._replace(chains=task.chains[:2]) for task in shares.tasks_of(job)]
     rehearsal.check(job, few, devices.chosen("cpu", 1))
+    folder.check_sources(job)
     with folders.writing(folder.path):
         folder.path.mkdir(parents=True, exist_ok=True)
     words = [sys.executable, "-m", "sgdsim", "run", str(job.path), f"--out={folder.path}"]
     shard = f' --shard="$SLURM_ARRAY_TASK_ID/{shards}"' * (shards > 1)
+    team = ' --processes="$SLURM_NTASKS"' * (tasks * config.nodes > 1)
     return _SCRIPT.format(
         directives="\n".join(f"#SBATCH --{directive}" for directive in directives),
-        command=shlex.join(words + ["--device=gpu"] * bool(gpus)) + shard,
+        command=shlex.join(words + ["--device=gpu"] * bool(gpus)) + shard + team,
         # The number of an array's last task also means the whole array.
         own="${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" if shards > 1 else "$SLURM_JOB_ID",
         warned=128 + signal.SIGUSR1,

@@ -53,7 +53,8 @@ def so_far(folder: Folder) -> Result:
     if record is None or (folder.result.exists() and (record.finished or not record.job.grid)):
         return load(folder.path)
     job = record.job
-    places = [folder, *(shard for shard in folder.shards() if shard.holds(job, record.files))]
+    shards = (shard for shard in folder.shards() if shard.shares_sources(folder.fingerprints()))
+    places = [folder, *(shard for shard in shards if shard.holds(job, record.files))]
 
     def finished(cell: Cell) -> Result | None:
         found = (place.finished(job, cell) for place in places)

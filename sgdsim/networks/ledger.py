@@ -1,9 +1,8 @@
 """The runs of a training that have ended or begun, kept in a folder of checkpoints if asked."""
 
 import contextlib
-import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -11,10 +10,10 @@ import numpy as np
 
 from sgdsim.checks import Floats
 from sgdsim.engine.checkpoints import Checkpoints
+from sgdsim.engine.fingerprints import Fingerprint
 from sgdsim.engine.snapshots import Arrays
 from sgdsim.errors import InputError
 from sgdsim.networks.run import RECORD, STATE, Run
-from sgdsim.results import storage
 
 
 class Ledger:
@@ -24,25 +23,26 @@ class Ledger:
         self._store = store
         self._arrays: Arrays = (store and store.restore()) or {}
 
-    def enter(self, rule: str, program: str, step_sizes: Floats) -> None:
-        """Refuse a rule that has changed since its name was saved.
-
-        A traced ``program`` can be compared only under equal versions of the libraries.
-        """
-        key, versions = _prefix(rule, "rule"), json.dumps(storage.versions())
-        now = {
-            "step_sizes": step_sizes,
-            "program": np.array(program),
-            "versions": np.array(versions),
-        }
+    def enter(self, rule: str, fingerprint: Callable[[], Fingerprint], step_sizes: Floats) -> None:
+        """Refuse a rule that has changed since its name was saved."""
+        if self._store is None:
+            return
+        key, now = _prefix(rule, "rule"), fingerprint()
         if before := self._under(key):
-            same = np.allclose(before["step_sizes"], step_sizes, 1e-9, 0, equal_nan=True)
-            if not same or (before["versions"] == versions and before["program"] != program):
+            # A schedule may be computed in float32, whose last bits depend on the machine.
+            rounding = 1e-6 * np.nan_to_num(step_sizes).max()
+            same = np.allclose(before["step_sizes"], step_sizes, 0, rounding, equal_nan=True)
+            cause = None if same else "its step sizes have changed"
+            if "fingerprint" in before:  # an early release kept none
+                saved = Fingerprint.model_validate_json(before["fingerprint"].item())
+                cause = cause or saved.difference(now)
+            if cause:
                 raise InputError(
-                    f"The checkpoint holds another rule named {rule!r}: its step sizes or its "
-                    "settings differ. Rename the rule, or choose another folder."
+                    f"The checkpoint holds another rule named {rule!r}: {cause}. Rename the rule, "
+                    "or choose another folder."
                 )
-        self._arrays |= {key + name: value for name, value in now.items()}
+        self._arrays[key + "step_sizes"] = step_sizes
+        self._arrays[key + "fingerprint"] = np.array(now.model_dump_json().encode())
 
     def record(self, rule: str, seed: int) -> Arrays:
         """What that run has measured."""

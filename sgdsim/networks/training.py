@@ -1,6 +1,7 @@
 """`train`: a network under several rules and seeds."""
 
 import contextlib
+import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ import numpy as np
 from sgdsim import checks, pytree
 from sgdsim.arena import rules as arena
 from sgdsim.data import Images
-from sgdsim.engine import checkpoints, placement
+from sgdsim.engine import checkpoints, fingerprints, placement
 from sgdsim.engine import devices as local
 from sgdsim.engine import progress as log
 from sgdsim.engine.meter import meter
@@ -191,10 +192,15 @@ def _makers(
 ) -> dict[str, updates.Maker]:
     """Try out every rule before any runs."""
     tried: dict[Any, updates.Maker] = {}
+
+    @functools.cache  # all schedules share one, since their step sizes are compared apart
+    def fingerprint(make: Any, steps: int) -> fingerprints.Fingerprint:
+        return fingerprints.of_optimizer(make(np.ones(steps, np.float32)), params)
+
     for name, (make, step_sizes) in entrants.items():
         if make not in tried:
             tried[make] = updates.maker_of(make, f"rules[{name!r}]", params, len(step_sizes))
-        book.enter(name, repr(tried[make]), step_sizes)
+        book.enter(name, functools.partial(fingerprint, make, len(step_sizes)), step_sizes)
     return {name: tried[entrant.make] for name, entrant in entrants.items()}
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import runpy
-import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 from sgdsim import checks, folders
 from sgdsim.engine import placement
 from sgdsim.errors import InputError
+from sgdsim.recipes import imports
 from sgdsim.recipes.messages import about, flag
 
 
@@ -62,16 +62,7 @@ def from_file(name: str, typed: str, wanted: str, fits: Callable[[Any], bool]) -
         path = folders.expanded(file)
         if not path.is_file():
             raise InputError(f"there is no file {path}. Check the path.")
-        # As for a script, its neighbours can be imported; unlike one, they hide no library.
-        if (home := str(path.resolve().parent)) not in sys.path:
-            sys.path.append(home)
-        names = _blaming(path, lambda: runpy.run_path(str(path)))
-        if attribute not in names:
-            public = ", ".join(key for key in names if not key.startswith("_")) or "nothing"
-            raise InputError(f"{path} has no {attribute!r}. It defines {public}.")
-        found = names[attribute]
-        if callable(found) and can_call(found):
-            found = _blaming(path, found)
+        found = imports.once((path.resolve(), attribute), lambda: _loaded(path, attribute))
         if not fits(found):
             raise InputError(
                 f"{typed} must be {wanted}, or a function with no arguments that returns one; "
@@ -87,6 +78,16 @@ def can_call(function: Any, *arguments: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def _loaded(path: Path, attribute: str) -> Any:
+    with imports.beside(path):
+        names = _blaming(path, lambda: runpy.run_path(str(path)))
+        if attribute not in names:
+            public = ", ".join(key for key in names if not key.startswith("_")) or "nothing"
+            raise InputError(f"{path} has no {attribute!r}. It defines {public}.")
+        found = names[attribute]
+        return _blaming(path, found) if callable(found) and can_call(found) else found
 
 
 def _blaming(path: Path, run: Callable[[], Any]) -> Any:

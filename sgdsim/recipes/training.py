@@ -5,19 +5,39 @@ import platform
 from collections.abc import Set
 from typing import Any
 
+import numpy as np
+
 from sgdsim import config, networks
 from sgdsim.arena.rules import named
+from sgdsim.engine import fingerprints
 from sgdsim.errors import InputError
-from sgdsim.networks import presets
+from sgdsim.networks import presets, resnets
 from sgdsim.networks import rules as ruling
 from sgdsim.recipes import arguments, compare, optimizers
 from sgdsim.results import Result
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_PROBED = ruling.Setting(
+    step_size=0.1,
+    momentum=0.9,
+    nesterov=False,
+    steps=78_000,
+    epochs=20,
+    patience=1000,
+    cut_factor=0.1,
+    cut_at=(0.5, 0.75),
+)
 
 
 def train(flags: config.TrainConfig) -> Result:
     """``sgdsim train``."""
+    options = _options(flags)
+    _keep_freed_memory()
+    return networks.train(**options)
+
+
+def _options(flags: config.TrainConfig) -> dict[str, Any]:
+    """The arguments of `networks.train`."""
     given = arguments.given(flags)
     del given["schedule"], given["output"]
     options: dict[str, Any] = {}
@@ -38,8 +58,16 @@ def train(flags: config.TrainConfig) -> Result:
             raise InputError("--nesterov and --no-nesterov contradict each other. Drop one.")
         options["nesterov"] = False
     _refuse_idle(given.keys(), options.get("rules", ruling.DEFAULT))
-    _keep_freed_memory()
-    return networks.train(**options)
+    return options
+
+
+def fingerprint_of(text: str, flags: config.TrainConfig) -> fingerprints.Fingerprint:
+    """Of the rule at ``file.py:name``, for a long run on the model of the flags."""
+    options = _options(flags)
+    setting = _PROBED._replace(**{k: options[k] for k in _PROBED._fields if k in options})
+    [(make, step_sizes)] = ruling.entrants(compare.rules_of((text,), ()), setting).values()
+    shapes = resnets.shapes_of(resnets.resnet(options.get("model", "resnet20")))
+    return fingerprints.of_optimizer(make(step_sizes.astype(np.float32)), shapes["params"])
 
 
 def _refuse_idle(given: Set[str], rules: Any) -> None:

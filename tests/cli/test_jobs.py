@@ -103,8 +103,16 @@ def test_text_stays_text_in_the_csv(run):
     assert float(rows[1]["value"]) == sgdsim.load("out/cells/1.nc")["excess_risk"].value[1]
 
 
-@pytest.mark.parametrize(("status", "requeued"), [(0, ""), (143, ""), (138, "requeue 9_2\n")])
-def test_the_sbatch_script_keeps_text_and_requeues_on_its_warning(run, status, requeued):
+@pytest.mark.parametrize(
+    ("status", "preempted", "requeued"),
+    [
+        (0, "2025-01-01", ""),
+        (143, "None", ""),
+        (143, "2025-01-01", "requeue 9_2\n"),
+        (138, "None", "requeue 9_2\n"),
+    ],
+)
+def test_the_sbatch_script_keeps_text_and_requeues_itself(run, status, preempted, requeued):
     name = """it's "$(touch bad)" 5%"""
     Path(f"{name}.toml").write_text(SMALL)
     text = run(shlex.join(["sbatch", f"{name}.toml", "--out", name, "--shards=3", "--gpus=2"])).out
@@ -113,13 +121,22 @@ def test_the_sbatch_script_keeps_text_and_requeues_on_its_warning(run, status, r
     assert f"--output={Path(name).absolute()}%/slurm-%A_%a.log" in directives
 
     stand_ins = (
-        f'srun() {{ printf "%s\\n" "$@"; return {status}; }}; scontrol() {{ echo "$@" >&2; }}'
+        f'srun() {{ printf "%s\\n" "$@"; return {status}; }}; '
+        f'scontrol() {{ [ "$1" = show ] && echo PreemptTime={preempted} || echo "$@" >&2; }}'
     )
     environment = os.environ | {"SLURM_ARRAY_TASK_ID": "2", "SLURM_ARRAY_JOB_ID": "9"}
+    environment["SLURM_NTASKS"] = "2"
     line = ["bash", "-c", f"{stand_ins}\n{text}"]
     done = subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
     where = Path(name).absolute()
-    wanted = ["run", f"{where}.toml", f"--out={where}", "--device=gpu", "--shard=2/3"]
+    wanted = [
+        "run",
+        f"{where}.toml",
+        f"--out={where}",
+        "--device=gpu",
+        "--shard=2/3",
+        "--processes=2",
+    ]
     assert (done.stdout.splitlines()[4:], done.returncode, done.stderr) == (
         wanted,
         status,

@@ -1,14 +1,18 @@
 """What takes real processes. benchmarks/jobs.py does the same at length."""
 
+import errno
 import signal
 import socket
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import sgdsim
-from sgdsim import InputError, jobs
+from sgdsim import InputError, folders, jobs
+from sgdsim.engine import hosts
 from sgdsim.engine.hosts import Team, team_of
 
 
@@ -38,10 +42,14 @@ def log_until(child, words):
     pytest.fail("".join(lines))
 
 
-def pair(start, path):
+def free_address():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        address = f"--coordinator=127.0.0.1:{probe.getsockname()[1]}"
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def pair(start, path):
+    address = f"--coordinator={free_address()}"
     return [start(path, "--processes=2", f"--process={rank}", address) for rank in (0, 1)]
 
 
@@ -109,3 +117,59 @@ def test_one_task_keeps_all_its_gpus_and_waits_for_no_other():
 def test_a_team_needs_all_its_flags(flags):
     with pytest.raises(InputError, match=r"process|coordinator"):
         team_of(*flags, environment={})
+
+
+def test_an_interactive_shell_is_no_team():
+    assert team_of(environment=STEP | {"SLURM_PTY_PORT": "4000"}) == Team()
+
+
+@pytest.mark.parametrize(("works", "size"), [("aa", 2), ("ab", 1), ("a", 1)])
+def test_only_tasks_that_come_for_the_same_work_are_a_team(works, size, out, monkeypatch):
+    monkeypatch.setattr(hosts, "_ROLL_CALL_SECONDS", 0.3 if len(works) == 1 else 60)
+    monkeypatch.setattr(hosts, "_POLL_SECONDS", 0.01)
+    met = threading.Barrier(len(works))
+
+    def task(rank):
+        with hosts.roll_call(Team(2, rank), out, works[rank]) as team:
+            met.wait(60)
+            return team.size
+
+    with ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(task, range(len(works)))) == {size}
+    assert not list(out.iterdir())
+
+
+def test_a_task_with_a_shard_of_its_own_runs_all_of_it(job, work, out, monkeypatch):
+    monkeypatch.setattr(hosts, "team_of", lambda *_: Team(2, 1))
+    monkeypatch.setattr(hosts, "_ROLL_CALL_SECONDS", 0)
+    assert work.during(jobs.run, job("simulate"), out, shard="2/2")[1] == 6 * 300
+
+
+def test_a_signal_ends_the_wait_for_the_others(job, start):
+    child = start(job(), "--processes=2", "--process=0", f"--coordinator={free_address()}")
+    log_until(child, "is waiting for the others")
+    child.terminate()
+    assert child.wait(30) == 128 + signal.SIGTERM
+
+
+def test_a_team_can_run_a_second_job(job, out):
+    code = (
+        "import sys, sgdsim\n"
+        "path, out, rank, address = sys.argv[1:]\n"
+        "for name in 'ab':\n"
+        "    sgdsim.jobs.run(path, out + name, processes=2, process=int(rank), coordinator=address)"
+    )
+    line, address = [sys.executable, "-c", code, job("simulate"), out], free_address()
+    with ThreadPoolExecutor(2) as pool:
+        ends = pool.map(lambda rank: subprocess.call([*line, rank, address], timeout=120), "01")
+    assert list(ends) == [0, 0]
+    assert len(sgdsim.load(f"{out}b").settings["job"]["attempts"]) == 3
+
+
+def test_a_file_system_without_flock_is_refused_by_name(out, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with pytest.raises(InputError, match="its file system has no flock"), folders.locked(out):
+        pass

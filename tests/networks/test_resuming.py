@@ -75,7 +75,7 @@ def test_the_names_of_released_checkpoints_hold(train, steps, tmp_path):
     steps.stops = (5,)
     with pytest.raises(stopping.Stopped):
         train("distance_per_layer", patience=1, checkpoint=tmp_path)
-    released = """rule/step_sizes rule/program rule/versions 0/record/test_loss 0/state/steps
+    released = """rule/step_sizes rule/fingerprint 0/record/test_loss 0/state/steps
         0/state/tail_sums 0/state/batch_stats/stem_norm/var 0/state/weights/params/head/kernel
         0/state/weights/scores_sum 0/state/weights/optimizer/memories/0/origin
         0/state/weights/optimizer/inner_state/0/trace/head/bias"""
