@@ -34,16 +34,25 @@ class Verdict:
     @property
     def control_rejected(self) -> bool:
         """Whether there is a wrong prediction, and the data reject every one."""
-        return self._all_pass(control=True)
+        controls = [row.passed for row in self.rows if row.control]
+        return bool(controls) and all(controls)
 
     @property
     def passed(self) -> bool:
         """Whether the checks hold and every control is rejected."""
-        return self._all_pass(control=False) and self.control_rejected
+        return self.control_rejected and not self.failed
 
-    def _all_pass(self, control: bool) -> bool:
-        outcomes = [row.passed for row in self.rows if row.control == control]
-        return bool(outcomes) and all(outcomes)
+    @property
+    def failed(self) -> bool:
+        """Whether a row fails, or none is a check. Lacking a control is no failure, and no pass."""
+        return not all(row.passed for row in self.rows) or all(row.control for row in self.rows)
+
+    @property
+    def outcome(self) -> str:
+        """In words."""
+        if self.failed:
+            return "FAILED"
+        return "passed" if self.passed else "its checks hold, but it has no control"
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, ready for ``json.dumps``. NaN and infinities become None."""
@@ -53,8 +62,12 @@ class Verdict:
 
     def table(self) -> tables.Table:
         """The statement, over a line for each check and control."""
-        heading = f"{self.name} ({self.kind}): {'passed' if self.passed else 'FAILED'}"
+        heading = f"{self.name} ({self.kind}): {self.outcome}"
         notes = [*self.remarks, *([f"Note: {self.note}"] if self.note else [])]
+        if not any(row.control for row in self.rows):
+            notes.append(
+                "To pass, it must also reject a false prediction: yield one in wrong(...)."
+            )
         return tables.Table(
             "\n".join([heading, *_wrapped(self.statement)]),
             HEADER,
