@@ -1,6 +1,5 @@
 """Independent chains of one program, which is all that a study sees of the engine."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from sgdsim import checks, noise, pytree
 from sgdsim.checks import Floats
 from sgdsim.engine import devices, pieces, placement
 from sgdsim.engine.kernels.base import Tile
-from sgdsim.engine.leg import Leg
+from sgdsim.engine.leg import Leg, name_of
 from sgdsim.engine.pieces import Piece
 from sgdsim.engine.program import Program
 from sgdsim.engine.stepper import Site, Stepper
@@ -80,7 +79,7 @@ class Ensemble:
         """
         checks.count("steps", stops[-1], at_least=self.steps, at_most=MAX_STEPS)
         stops = [int(stop) for stop in stops]
-        name = f"{self._name} from {self.steps} to {stops[-1]} by {zlib.crc32(b'%a' % stops):08x}"
+        name = name_of(self._name, self.steps, stops)
         leg = Leg(self._stepper, self._pieces, stops, name, self._label, self._pilot)
         self._drive(leg)
         self._pieces, self.steps = leg.pieces, stops[-1]

@@ -4,6 +4,7 @@ A study that is run again finds its finished legs here and its last one under wa
 record, and on whatever devices, it serves any run that has some of its chains.
 """
 
+import contextlib
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sgdsim import folders
-from sgdsim.engine import pieces, progress, snapshots, stopping
+from sgdsim.engine import migrations, pieces, progress, snapshots, stopping
 from sgdsim.engine.checkpoints import Clock
 from sgdsim.engine.leg import Leg
 from sgdsim.engine.pieces import Piece
@@ -57,8 +58,9 @@ class Ledger:
         self._folder, self._clock = folder, Clock(seconds)
         self._may_run, self._on_save = may_run, on_save
         self._span = f"{chains.start}-{chains.stop}"
+        self._sources = (folder, *others)
         self._entries: dict[str, list[_Entry]] = {}
-        for path in (path for source in (folder, *others) for path in _snapshots(source, chains)):
+        for path in (path for source in self._sources for path in _snapshots(source, chains)):
             self._index(path)
         self._waiting: snapshots.Arrays = {}
         self._sound: set[Path] = set()
@@ -95,6 +97,14 @@ class Ledger:
                 self.flush()
             stopping.check()
 
+    def first_stop(self, stream: int) -> int | None:
+        """`migrations.first_stop`, from the checkpoints of every shard, so that all agree."""
+        names: list[str] = []
+        for path in (path for source in self._sources for path in _snapshots(source, range(2**32))):
+            with contextlib.suppress(snapshots.Damaged):
+                names += snapshots.names(path)
+        return migrations.first_stop(names, stream)
+
     def flush(self) -> None:
         """Write the legs that have finished."""
         if self._waiting:
@@ -130,13 +140,15 @@ class Ledger:
 
         def merit(entry: _Entry) -> tuple[object, ...]:
             piece, path, _ = entry
-            return _is_done(path), piece.read, piece.step, path.parent == self._folder, path.name
+            return _is_done(path), piece.step, piece.read, path.parent == self._folder, path.name
 
         records: list[Piece] = []
         done, kept = 0, set()
-        for entry in sorted(self._entries.pop(leg.name, []), key=merit, reverse=True):
+        older = self._entries.pop(migrations.unhalved(leg) or "", [])
+        for entry in sorted([*self._entries.pop(leg.name, []), *older], key=merit, reverse=True):
             gaps = pieces.uncovered(pieces.overlap(leg.chains, entry.piece.chains), records)
             if gaps and (record := _read(entry, leg)):
+                record = migrations.halved(record, leg) if entry in older else record
                 records += map(record.part, gaps)
                 self._sound.add(entry.path)
                 if _is_done(entry.path):

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -18,6 +19,11 @@ from sgdsim.errors import LimitError
 
 class NoRoomError(LimitError):
     """The chains do not fit in this machine's memory, though they may in another's."""
+
+
+def name_of(ensemble: str, first: int, stops: Sequence[int]) -> str:
+    """The name under which checkpoints hold a leg."""
+    return f"{ensemble} from {first} to {stops[-1]} by {zlib.crc32(b'%a' % list(stops)):08x}"
 
 
 class Leg:

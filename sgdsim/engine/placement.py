@@ -24,6 +24,8 @@ class Placement:
     """A training, which has no legs, tells it of its steps: before the first, and after each."""
     whole: bool = True
     """Whether all the chains run here, so that a study may decide from them to run on."""
+    first_stop: Callable[[int], int | None] = lambda stream: None
+    """Where a stream's first leg ends, if checkpoints hold some of it."""
     _made: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
 
     def next_name(self, stream: int) -> str:

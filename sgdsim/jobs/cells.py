@@ -88,7 +88,11 @@ class Worker:
 
         try:
             place = Placement(
-                self.devices, task.chains.start, drive, whole=task.whole and self.may_run
+                self.devices,
+                task.chains.start,
+                drive,
+                whole=task.whole and self.may_run,
+                first_stop=store.first_stop,
             )
             return self.job.result(task.cell, len(task.chains), place)
         finally:

@@ -42,6 +42,7 @@ def _begin(job: Job, cell: Cell, count: int, devices: Devices, **changes: Any) -
     try:
         job.result(cell, count, Placement(devices, drive=drive, watch=watch), **changes)
     except _Searching:
-        _begin(job, cell, count, devices, burn_in=1)
+        # With both of these, it needs no search.
+        _begin(job, cell, count, devices, burn_in=1, start=cell.settings.get("start") or "0")
     except _Ready:
         pass

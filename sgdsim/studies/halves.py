@@ -21,11 +21,13 @@ def middle(steps: int, period: int) -> int:
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
 def drifting(
     statistics: Mapping[str, Statistic], half: Tree, whole: Tree, dtype: Tree
-) -> list[str]:
+) -> list[str] | None:
     """The names of those whose readings halfway and at the end have different means.
 
-    Each chain is compared with itself, by Student's test.
+    Each chain is compared with itself, by Student's test. None if no chain was read halfway.
     """
+    if not any(np.isfinite(leaf).any() for leaf in jax.tree.leaves(half)):
+        return None
     entries = sum(leaf[..., 0].size for leaf in jax.tree.leaves(whole))
 
     def differ(first: Tree, last: Tree) -> bool:

@@ -74,6 +74,7 @@ def restart(
         seed=seed,
         precision=precision,
         progress=progress,
+        saved_as=(1, 0),
     )
     dtype = common.dtype_of(precision, law.fits_float32 and old_law.fits_float32 and settled.near)
     run = functools.partial(

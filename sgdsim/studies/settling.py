@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 
 from sgdsim import checks, pytree
 from sgdsim.checks import Floats
+from sgdsim.engine import placement
 from sgdsim.engine.methods import Method
+from sgdsim.engine.progress import say_once
 from sgdsim.engine.starts import Gaussian, Start
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem, StationaryLaw
@@ -65,10 +67,12 @@ def settle(
     seed: int,
     precision: str,
     progress: bool,
+    saved_as: tuple[int, int],
 ) -> Settling:
     """Choose the start and the burn-in, where the user has not.
 
     ``frame`` is the problem that the engine will run, with the origin of its coordinates.
+    ``saved_as`` is the stream whose first leg holds the burn-in, and the steps that follow in it.
     """
     if burn_in is not None:
         burn_in = checks.count("burn_in", burn_in, at_least=0)
@@ -95,6 +99,13 @@ def settle(
         trial = search.Search(centred, method, seed, dtype, label)
         found = trial.burn_in(np.atleast_2d(points - origin))
         burn_in, doubt, checked = max(burn_in or 0, found.burn_in), found.doubt, _SEARCHED
+        # Chains that a job has saved keep their burn-in, unless the search shows it to be short.
+        stop = placement.current().first_stop(saved_as[0])
+        if stop and not doubt:
+            if stop - saved_as[1] >= found.settled:
+                burn_in = stop - saved_as[1]
+            else:
+                say_once("The saved chains had too short a burn-in, so new ones take their place.")
     burn_in += -burn_in % problem.period
     at_optimum = problem.optimum is not None and not distance
     description = "the optimum" if at_optimum else "the given start"

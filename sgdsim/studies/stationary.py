@@ -94,6 +94,7 @@ def stationary(
         problem, origin, statistics, estimator, relative_error is not None or problem.period > 1
     )
     law, method = problem.stationary_law(step_size, momentum), methods.sgd(step_size, momentum)
+    steps += -steps % problem.period  # the law is periodic under reshuffling
     settled = settling.settle(
         problem,
         frame,
@@ -105,11 +106,11 @@ def stationary(
         seed=seed,
         precision=precision,
         progress=progress,
+        saved_as=(0, steps),
     )
     safe = law.fits_float32 and settled.near and chosen.keys() <= _SAFE_IN_FLOAT32
     dtype = common.dtype_of(precision, safe)
 
-    steps += -steps % problem.period  # the law is periodic under reshuffling
     label, has_moment = "stationary" if progress else None, functools.cache(law.has_moment)
 
     def measure(settled: settling.Settling, steps: int) -> _Measured:

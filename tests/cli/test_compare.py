@@ -43,7 +43,7 @@ def test_a_suite_is_saved_and_drawn(run):
         ("--suite standard --problem svm", "--suite does not use --problem"),
         ("--suite best", "held-out"),
         ("--horizons 1e6", "--horizons"),
-        ("--precision float32", "--precision"),
+        ("--precision float16", "--precision"),
     ],
 )
 def test_refusals(refusal, flags, words):

@@ -8,6 +8,7 @@ import pytest
 from sgdsim.engine import devices, stepper, stopping
 from sgdsim.engine.kernels.base import Plan
 from sgdsim.engine.kernels.xla.cpu import tiles
+from sgdsim.studies import search
 
 SMALL = Path(__file__).parent / "format_1"
 
@@ -34,10 +35,10 @@ def out(tmp_path):
 class Work:
     """Counts the steps of all chains, and asks for a stop once there have been ``limit``."""
 
-    steps, limit = 0, np.inf
+    steps, searched, limit = 0, 0, np.inf
 
     def during(self, function, *arguments, **options):
-        self.steps = 0
+        self.steps = self.searched = 0
         return function(*arguments, **options), self.steps
 
     def stop(self, after, function, *arguments, **options):
@@ -56,6 +57,8 @@ def work(monkeypatch):
     def counted(self, piece, stops):
         later, readings = advance(self, piece, stops)
         work.steps += len(piece.chains) * (later.step - piece.step)
+        if len(self.chains) == search.CHAINS:
+            work.searched += len(piece.chains) * (later.step - piece.step)
         if work.steps >= work.limit:
             stopping.request()
         return later, readings

@@ -1,5 +1,6 @@
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import jax
 import pytest
@@ -9,6 +10,7 @@ from sgdsim import InputError, jobs
 from sgdsim.engine import ledger
 from sgdsim.engine.kernels.base import Plan
 from sgdsim.engine.kernels.xla.cpu import tiles
+from sgdsim.studies import search
 
 COMMANDS = ["stationary", "restart", "simulate", "sweep", "compare"]
 
@@ -34,10 +36,45 @@ def test_no_step_is_lost_or_taken_twice(command, job, work, same, tmp_path, caps
     # This folder was written by the first release, stopped halfway, on other tiles.
     released = shutil.copytree(Path(__file__).parent / "format_1" / command, tmp_path / "old")
     capsys.readouterr()
-    resumed, steps = work.during(jobs.run, path, released)
-    assert 0 < steps < 11 * 300
+    resumed, _ = work.during(jobs.run, path, released)
+    assert 0 < work.steps - work.searched < 11 * 300
     assert "Passing over" not in capsys.readouterr().err
+    if command == "restart":  # its chains keep the burn-in that they were given
+        unbroken = jobs.run(job(command, burn_in=128), tmp_path / "alike")
     same(resumed, unbroken, 1e-4)
+
+
+def test_chains_that_were_never_read_halfway_resume(job, work, same, tmp_path):
+    """Version 0.3.0 wrote it, with four chains at their end and four past the middle."""
+    released = shutil.copytree(Path(__file__).parent / "format_1/burnt_in", tmp_path / "old")
+    before = work.stop(300, jobs.run, job("burnt_in"), released)
+    resumed, after = work.during(jobs.run, job("burnt_in"), released)
+    assert before + after == 4 * (445 - 320) + 3 * 445
+    same(resumed, jobs.run(job("burnt_in"), tmp_path / "new"), 1e-5)
+
+
+def test_saved_chains_whose_burn_in_was_too_short_are_not_used(job, tmp_path, monkeypatch, log):
+    monkeypatch.setattr(search.Search, "burn_in", lambda *_: search.Found(512, settled=256))
+    released = shutil.copytree(Path(__file__).parent / "format_1/restart", tmp_path / "old")
+    assert jobs.run(job("restart"), released).settings["burn_in"] == 512
+    assert "too short a burn-in" in log()
+
+
+def test_shards_are_audited_as_a_whole_run_is(tmp_path):
+    (tmp_path / "wells.py").write_text(
+        "import sgdsim\n"
+        "loss = lambda t, z: (t * t - 1) ** 2 / 4 + z * t\n"
+        "problem = sgdsim.Custom(loss, lambda draw: draw.normal(), 1.0)\n"
+    )
+    path = tmp_path / "wells.toml"
+    path.write_text(
+        'command = "stationary"\nproblem = "wells.py:problem"\nstep_size = 0.05\nchains = 8'
+    )
+    with mock.patch.object(search, "MAX_LAG", 2**10):
+        for shard in ("1/2", "2/2"):
+            jobs.run(path, tmp_path / "shards", shard=shard)
+        merged = jobs.merge(tmp_path / "shards")
+    assert all("several wells" in estimate.reason for estimate in merged.values())
 
 
 def test_a_job_gives_what_the_library_gives(job, work, same, out):
