@@ -23,6 +23,7 @@ from sgdsim.problems.rows import held_out_of
 from sgdsim.pytree import Tree
 from sgdsim.results import Estimate
 from sgdsim.studies import averages, common, recording, validity
+from sgdsim.studies.noise_checks import NoiseCheck
 from sgdsim.studies.statistics import StepSize
 
 MAX_HORIZONS = 63
@@ -89,6 +90,7 @@ class Match:
             "log": cuts.Cuts(),
         }
         self.stops = np.unique(np.concatenate([[0], horizons, begins, cuts.looks(setting.steps)]))
+        self._noise_check = NoiseCheck(setting.problem)
         self._mixing = cuts.mixing_times(setting.problem, setting.step_size, setting.momentum)
 
     def ensemble(self, entrants: Sequence[Entrant], *sizes: int, **options: Any) -> Ensemble:
@@ -110,6 +112,7 @@ class Match:
         risks, held_out, lost = {}, {}, diverged.sum(axis=-1)
         for score, risk in values.items():
             moments = self._moments(sizes, risk.max() <= first)
+            moments = self._noise_check.moments(moments, entrant.method)
             risks[score] = validity.valid_mean(risk, 4, moments, lost, lowest)
             if held_out_of(self.setting.problem):
                 loss = reading.values[score][1][rows]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from sgdsim import pytree
@@ -12,7 +13,8 @@ from sgdsim.engine.problem import Problem
 from sgdsim.engine.starts import Start
 from sgdsim.engine.statistics import Statistic, Step, View
 from sgdsim.noise import Draw
-from sgdsim.pytree import Frozen, Tree
+from sgdsim.pytree import Frozen, Tree, static
+from sgdsim.tracing import Code
 
 
 class State(NamedTuple):
@@ -38,6 +40,13 @@ class Chain(Frozen):
     start: Start
     statistics: dict[str, Statistic]
     burn_in: int = 0
+    code: Code[None] | None = static(default=None)
+    """What a user's statistics compute now, so that a changed global gets a new kernel."""
+
+    def __post_init__(self) -> None:
+        if any(statistic.runs_user_code for statistic in self.statistics.values()):
+            arrays = jax.tree.map(np.asarray, self)
+            self._set(code=Code(None, "A statistic", Chain._trial, arrays, np.int64(0)))
 
     @property
     def size(self) -> int:
@@ -71,3 +80,10 @@ class Chain(Frozen):
             memories[name], values[name] = statistic.read(state.memories[name], totals[name], view)
         finite = jnp.isfinite(pytree.inner(state.theta, state.theta))
         return state._replace(memories=memories), Reading(finite, values)
+
+    def _trial(self, index: Array) -> Tree:
+        """One of each thing that a kernel does."""
+        draw = Draw(None, jnp.float64)
+        first = self.begin(draw, None)
+        state, terms = self.step(first, self.sample(draw), index)
+        return first, terms, self.observe(state, pytree.floats_as(terms, jnp.float64), index, draw)

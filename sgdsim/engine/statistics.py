@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 from jax import Array
@@ -51,11 +51,20 @@ class Statistic(Frozen):
     moment: ClassVar[int | None] = None
     """The moment of the iterates that an error bar needs; 0 for none, None if unknown."""
     lowest: ClassVar[float] = -math.inf
-    """No interval reaches below this."""
+    """No interval reaches below this, unless some chain's value does."""
+    runs_user_code: ClassVar[bool] = False
+    """Whether the methods may read variables that change between runs."""
 
     def moment_needed(self, has_moment: Callable[[int], bool | None]) -> int | None:
         """`moment`, unless working it out is costly and depends on which moments there are."""
         return self.moment
+
+    def limits(self, values: Tree) -> Callable[[Floats], tuple[Any, Any]] | None:
+        """From a value that all chains share, to the least and the most that a rarer one may have.
+
+        They are infinite where unknown. None means that chains agree only on an exact value.
+        """
+        return None
 
     def init(self, view: View) -> Tree:
         """The memory of a chain at its start."""

@@ -136,8 +136,7 @@ class Projected(Problem):
         return self.problem.roughness
 
     def has_moment(self, order: int) -> bool | None:
-        free = self.problem.has_moment(order)
-        return True if free is None and self.region.bounded else free
+        return self.region.bounded or self.problem.has_moment(order)
 
     @property
     def has_stationary_law(self) -> bool:

@@ -11,6 +11,8 @@ from scipy import special
 from sgdsim.checks import Floats
 
 _UPPER = 0.975
+FEW = 30
+"""Up to so many chains with an event, their scatter is no guide to the error."""
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
@@ -98,10 +100,30 @@ def mean(values: Floats, lowest: float = -math.inf) -> Estimate:
         root = np.cbrt(1 + 3 * bend * shifted)
         hall = 3 * shifted / (root * root + root + 1)  # (root - 1) / bend, also at bend = 0
         reach = np.where(np.abs(hall) < abs(quantile), (hall + quantile) / 2, hall)
-        return np.maximum(value - stderr * reach, lowest)
+        return value - stderr * reach
 
     quantile = special.stdtrit(n - 1, _UPPER)
-    return Estimate(value, stderr, (end(quantile), end(-quantile)))
+    return clipped(Estimate(value, stderr, (end(quantile), end(-quantile))), values, lowest)
+
+
+def clipped(estimate: Estimate, values: Floats, lowest: float) -> Estimate:
+    """The estimate with no end below ``lowest``, except where some chain disproves that bound."""
+    if lowest == -math.inf:
+        return estimate
+    floor = np.where(values.min(axis=-1) < lowest, -np.inf, lowest)
+    return estimate.replace(interval=tuple(np.maximum(end, floor) for end in estimate.interval))
+
+
+def spanning(estimate: Estimate, low: Any, high: Any, where: Any) -> Estimate:
+    """The estimate with this interval in the entries ``where``.
+
+    Their standard error is set by its longer side, so that neither says more than the other.
+    """
+    low, high = np.minimum(low, estimate.value), np.maximum(high, estimate.value)
+    reach = np.maximum(high - estimate.value, estimate.value - low) / special.ndtri(_UPPER)
+    pairs = zip((reach, low, high), (estimate.stderr, *estimate.interval), strict=True)
+    stderr, low, high = (np.where(where, new, old)[()] for new, old in pairs)
+    return estimate.replace(stderr=stderr, interval=(low, high))
 
 
 def proportion(hits: Any) -> Estimate:
@@ -110,7 +132,8 @@ def proportion(hits: Any) -> Estimate:
     low = np.where(k > 0, special.betaincinv(np.maximum(k, 1), n - k + 1, 1 - _UPPER), 0.0)
     high = np.where(k < n, special.betaincinv(k + 1, np.maximum(n - k, 1), _UPPER), 1.0)
     value = k / np.float64(n)
-    return Estimate(value, np.sqrt(value * (1 - value) / n), (low[()], high[()]))
+    found = Estimate(value, np.sqrt(value * (1 - value) / n), (low[()], high[()]))
+    return spanning(found, low, high, np.minimum(k, n - k) <= FEW)
 
 
 def stack(

@@ -1,7 +1,8 @@
-"""Signs, in the chains' own values, that their mean has no valid error bar.
+"""What the chains' own values show of their tail: a wider error bar, or none that is valid.
 
 A chi-square with one degree of freedom, the risk of a Gaussian in one dimension, is the most skewed
 law that must pass. So each test sets its bar above that law's scatter, which is wide on few chains.
+Along a curve, whose ``steps`` index the first axis, nearby records pool their evidence.
 """
 
 import math
@@ -16,7 +17,7 @@ _FEWEST_CHAINS = 16
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def too_heavy(values: Floats, separate: int = 0) -> Any:
+def too_heavy(values: Floats, separate: int = 0, steps: Any = None) -> Any:
     """Whether the values, on the last axis, have a power tail with no variance.
 
     The test is Hill's estimate of 1 / index on the sqrt(n) largest deviations, against 1/2. The
@@ -26,26 +27,77 @@ def too_heavy(values: Floats, separate: int = 0) -> Any:
     k = math.isqrt(n)
     if n < _FEWEST_CHAINS:
         return np.zeros(values.shape[:separate], bool)
-    deviations = np.abs(values - np.median(values, axis=-1, keepdims=True))
-    deviations = deviations.reshape(*values.shape[:separate], -1, n).max(axis=-2)
-    top = np.partition(deviations, n - k - 1, axis=-1)[..., n - k - 1 :]
-    hill = np.log(top[..., 1:] / top[..., :1]).mean(axis=-1)
-    bar = max(0.5, 1.35 / (1 + math.log(n / k)) * (1 + 4.5 / math.sqrt(k) + 64 / n))
-    # Many ties mean counts of rare events, which have no power tail.
-    return (hill > bar) & ((deviations == 0).mean(axis=-1) < 0.25)
+    deviations = _deviations(values).reshape(*values.shape[:separate], -1, n).max(axis=-2)
+    slope = hill(deviations, k)
+    heavy = slope > max(0.5, 1.35 / (1 + math.log(n / k)) * (1 + 4.5 / math.sqrt(k) + 64 / n))
+    if steps is None:
+        return heavy
+    # Few chains seldom clear that bar, but several records can show that even the mean is
+    # infinite. A record is fresh evidence if another chain has taken the lead.
+    fresh = np.diff(deviations.argmax(axis=-1), prepend=-1) != 0
+    records = np.maximum(_nearby(fresh, steps, 4), 1)
+    pooled = _nearby(slope, steps, 4) / _nearby(np.ones(len(steps)), steps, 4)
+    return heavy | ((records > 2) & (pooled > 1 + 2.5 / np.sqrt(k * records)))
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def too_spread(values: Floats, estimate: Estimate) -> Any:
+def too_spread(values: Floats, estimate: Estimate, power: int = 1) -> Any:
     """Whether positive values cover so many decades that their mean lies beyond those drawn.
 
     Multiplicative noise makes a risk nearly lognormal. The mean logarithm of its upper half over
-    its median is then 0.8 sigma, where a chi-square has 1.2.
+    its median is then 0.8 sigma, where a chi-square has 1.2. That ``power`` of one passes too.
     """
     n = values.shape[-1]
     vague = estimate.stderr > 0.2 * estimate.value
     if n < _FEWEST_CHAINS or not np.any(vague):
         return np.zeros_like(vague)
-    upper = np.partition(values, n // 2, axis=-1)[..., n // 2 :]
-    excess = np.log(upper[..., 1:] / upper[..., :1]).mean(axis=-1)
-    return vague & (upper[..., 0] > 0) & (excess > 1.2 + 8.5 / math.sqrt(n))
+    positive = values.min(axis=-1) >= 0
+    return vague & positive & (hill(values, (n - 1) // 2) > power * (1.2 + 8.5 / math.sqrt(n)))
+
+
+@np.errstate(invalid="ignore", divide="ignore", over="ignore")
+def widened(estimate: Estimate, values: Floats, steps: Any = None) -> Estimate:
+    """The estimate with room for a chain beyond the furthest, where the tail is long.
+
+    A sample that lacks such a chain has both a low mean and a low scatter. The room grows with
+    the excess of Hill's estimate over a chi-square's, at a rate set on lognormal and Student laws.
+    """
+    n = values.shape[-1]
+    above, below = values.max(axis=-1) - estimate.value, estimate.value - values.min(axis=-1)
+    share = np.maximum(above, below) / n  # what the furthest chain adds to the mean
+    matters = share > 0.15 * estimate.stderr
+    if n < _FEWEST_CHAINS or not matters.any():
+        return estimate
+    k, deviations = min(2 * math.isqrt(n), n // 4), _deviations(values)
+    # A distant cluster, as in a second well, has no tail of its own.
+    slope = np.minimum(hill(deviations, k), 4 * hill(deviations, max(k // 4, 4)))
+    if steps is not None:
+        pooled = _nearby(slope, steps, 2) / _nearby(np.ones_like(slope), steps, 2)
+        slope = np.maximum(pooled, (slope + pooled) / 2)
+    growth = np.clip(np.expm1(6 * (slope - 1.25 / math.log(n / k))), 0, 30)
+    room = np.where(matters, share * growth, 0.0)
+    low, high = estimate.interval
+    interval = low - room * (below > above), high + room * (below <= above)
+    return estimate.replace(stderr=estimate.stderr + room / 2, interval=interval)
+
+
+@np.errstate(invalid="ignore", divide="ignore", over="ignore")
+def hill(sizes: Floats, k: int) -> Any:
+    """Hill's estimate of 1 / index, from the k largest on the last axis."""
+    n = sizes.shape[-1]
+    top = np.partition(sizes, n - k - 1, axis=-1)[..., n - k - 1 :]
+    slope = np.log(top[..., 1:] / top[..., :1]).mean(axis=-1)
+    return np.where(np.isfinite(slope), slope, 0.0)
+
+
+def _deviations(values: Floats) -> Floats:
+    """Distances from the median. Many ties mean counts of events, which have no tail: all 0."""
+    deviations = np.abs(values - np.median(values, axis=-1, keepdims=True))
+    return deviations * ((deviations == 0).mean(axis=-1, keepdims=True) < 0.25)
+
+
+def _nearby(terms: Any, steps: Any, factor: int) -> Any:
+    """For each record, the sum of the terms at the steps within a factor of its own."""
+    sums = np.cumsum(np.insert(np.asarray(terms, float), 0, 0, axis=0), axis=0)
+    first, stop = steps.searchsorted(steps / factor), steps.searchsorted(steps * factor, "right")
+    return sums[stop] - sums[first]

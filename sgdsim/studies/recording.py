@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdsim import checks
+from sgdsim import checks, pytree
+from sgdsim.checks import Floats
 from sgdsim.engine.chain import Reading
 from sgdsim.engine.methods import Method
 from sgdsim.engine.statistics import Statistic
@@ -19,7 +20,9 @@ from sgdsim.results import Estimate, estimates
 from sgdsim.studies import averages as averaging
 from sgdsim.studies import common, optimizers, validity
 from sgdsim.studies import statistics as built
+from sgdsim.studies.noise_checks import NoiseCheck
 from sgdsim.studies.optimizers import Constant
+from sgdsim.studies.own_statistics import FunctionAtStops
 
 MAX_RECORDS = 100_000
 READINGS = 16
@@ -60,7 +63,8 @@ class Recording:
     ) -> None:
         # Remembered, since it may take a pass over a problem's rows.
         self.moments_under = functools.cache(functools.partial(validity.moments_under, problem))
-        self.records, self.risk = records, problem.risk_name
+        self.problem, self.records, self.risk = problem, records, problem.risk_name
+        self.noise_check = NoiseCheck(problem)
         self.begins = averaging.tail_begins(records, tail_fraction)
         offered = {
             "polyak": averaging.Polyak(),
@@ -77,7 +81,8 @@ class Recording:
             "step_size": built.StepSize(),
         }
         origin = jax.tree.map(np.zeros_like, problem.start)
-        self.statistics = own | built.resolve(statistics, own, origin, built.FunctionAtStops)
+        self.requested = built.resolve(statistics, own, origin, FunctionAtStops)
+        self.statistics = own | self.requested
         extra = self.begins[self.begins > 0] if "tail" in self.averages else records
         self.stops = np.union1d(records, extra)
 
@@ -85,8 +90,16 @@ class Recording:
         """The name of an average's risk in a result."""
         return self.risk if average == "last" else f"{average}_{self.risk}"
 
-    def curves(self, readings: Reading, method: Method) -> Curves:
-        """The estimates at the records."""
+    def check_stability(self, method: Method) -> None:
+        """Refuse a step size known to be unstable, unless some statistic has a mean even so."""
+        try:
+            self.moments_under(optimizers.constant_sgd(method))
+        except UnstableError:
+            if not any(map(_is_bounded, self.requested.values())):
+                raise
+
+    def curves(self, readings: Reading, method: Method, origin: Floats, dtype: Any) -> Curves:
+        """The estimates at the records, of chains that held theta - origin in that type."""
         if len(self.stops) > len(self.records):
             rows = np.searchsorted(self.stops, self.records)
             readings = jax.tree.map(lambda values: values[rows], readings)
@@ -96,25 +109,43 @@ class Recording:
         still = len(sizes) > 2 and 0 < sizes.min() == sizes.max()
         if not constant and still and optimizers.is_plain_sgd(method):
             constant = Constant(float(sizes[0]))
-        own, found = self._stability(constant), {}
+        own, found = self._stability(method, constant), {}
+        rounded = self._rounded_away(readings, origin, dtype)
         for name, statistic in self.statistics.items():
             stability = own
             if constant and isinstance(statistic, averaging.RichardsonRomberg):
                 doubled = constant._replace(step_size=2 * constant.step_size)
-                stability = self._stability(doubled, "Its twin takes double steps: ")
+                stability = self._stability(method, doubled, "Its twin takes double steps: ")
             has_moment, reason = stability
             estimate = self._curve(name, readings.values[name], has_moment, diverged)
-            found[name] = estimate.withheld(reason, bool(reason) and name != "step_size")
+            estimate = estimate.withheld(reason, bool(reason) and not _is_bounded(statistic))
+            found[name] = estimate.withheld(
+                f"The steps are too small for {np.dtype(dtype).name} to resolve at parameters of "
+                "this size. Shift the parameters so that the optimum is near 0.",
+                rounded and name != "step_size",
+            )
         return Curves(found, diverged, unstable=bool(own[1]))
 
     def _stability(
-        self, constant: Constant | None, preface: str = ""
+        self, method: Method, constant: Constant | None, preface: str = ""
     ) -> tuple[validity.HasMoment, str]:
         """Which moments stay bounded, and why the step size is unstable if it is."""
         try:
-            return self.moments_under(constant), ""
+            by_formula = self.moments_under(constant)
         except UnstableError as error:
             return (lambda order: True), preface + str(error)
+        return self.noise_check.moments(by_formula, None if constant else method), ""
+
+    def _rounded_away(self, readings: Reading, origin: Floats, dtype: Any) -> bool:
+        """Whether the noise of a step is within a few roundings of the parameters."""
+        rounding = np.finfo(dtype).eps * np.abs(pytree.flat(self.problem.centre) - origin)
+        with np.errstate(invalid="ignore", over="ignore"):
+            scatter = np.ptp(readings.values[self.risk][-1])
+        # Chains that stand far apart show that it is not, which spares sampling the noise.
+        if not rounding.any() or not scatter <= (1e4 * rounding.max()) ** 2:
+            return False
+        moves = np.max(readings.values["step_size"]) * self.noise_check.noise.scale
+        return bool(np.any((moves > 0) & (moves < 2 * rounding)))
 
     def _curve(
         self, name: str, readings: Any, has_moment: validity.HasMoment, diverged: Any
@@ -124,12 +155,18 @@ class Recording:
         excess = isinstance(statistic, averaging.LastIterate) and self.risk == "excess_risk"
         # A rule that freezes at random spreads the risks over decades, yet below the first.
         bounded = excess and values.max(axis=-1) <= values[0].max()
-        # The first steps are products of a few normals, skewed enough to pass for a heavy tail.
-        early = self.records < 20
         moment, lowest = statistic.moment_needed(has_moment), 0.0 if excess else statistic.lowest
-        estimate = validity.valid_mean(values, moment, has_moment, diverged, lowest, bounded, early)
+        limits = statistic.limits(readings)
+        estimate = validity.valid_mean(
+            values, moment, has_moment, diverged, lowest, bounded, steps=self.records, limits=limits
+        )
         dims = ("step", *common.axis_names(name, values.ndim - 2))
         return estimate.replace(dims=dims, quantiles=estimates.quantiles(values))
+
+
+def _is_bounded(statistic: Statistic) -> bool:
+    """Whether its error bar needs no moment of the iterates."""
+    return statistic.moment_needed(lambda order: False) == 0
 
 
 def _per_chain(statistic: Statistic, values: Any) -> Any:

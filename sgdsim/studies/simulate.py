@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from numpy.typing import ArrayLike
 
-from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.problems import Problem
 from sgdsim.results import Labelled, Simulation
-from sgdsim.studies import common, exact, optimizers, recording
+from sgdsim.studies import common, exact, far_optimum, optimizers, recording
 from sgdsim.studies.optimizers import Optimizer
 from sgdsim.studies.statistics import Requests
 
@@ -59,26 +58,27 @@ def simulate(
     recorded = recording.records_of(records, steps)
     watched = recording.Recording(problem, recorded, averages, tail_fraction, statistics)
     method = optimizers.method_of(optimizer, problem)
-    watched.moments_under(optimizers.constant_sgd(method))  # refuses an unstable step size
+    watched.check_stability(method)
 
-    origin, given = common.point_of(problem, points)
+    chain, origin = far_optimum.chain_of(problem, method, points, watched.statistics)
     ensemble = Ensemble(
-        Chain(problem, method, origin, watched.statistics),
+        chain,
         chains,
         seed,
-        given=given,
+        given=points if points.ndim == 2 else None,
         dtype=common.dtype_of(precision, fits_float32=False),
         readings=recording.READINGS,
         label="simulate" if progress else None,
     )
     with exact.in_background(problem, method, points, watched) as known:
-        readings = ensemble.advance(watched.stops.tolist())
-        found, diverged, _ = watched.curves(readings, method)
+        with watched.noise_check.meanwhile():
+            readings = ensemble.advance(watched.stops.tolist())
+        found, diverged, _ = watched.curves(readings, method, origin, ensemble.dtype)
         found = exact.with_exact(found, known.result())
     arrays = {
         "step": Labelled(("step",), recorded),
         "diverged": Labelled(("step",), diverged),
-        "final_iterates": common.by_chain(common.final_iterates(ensemble)),
+        "final_iterates": common.by_chain(common.final_iterates(ensemble) + origin),
     }
     settings = common.provenance(problem, ensemble, steps, seed) | {
         "optimizer": optimizers.description(method),

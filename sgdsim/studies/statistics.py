@@ -6,17 +6,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from sgdsim import checks, pytree, tracing
+from sgdsim import checks, pytree
 from sgdsim.checks import Floats
 from sgdsim.engine.statistics import Statistic, Step, View
 from sgdsim.errors import InputError
 from sgdsim.problems.rows import held_out_of
-from sgdsim.pytree import Tree, static
+from sgdsim.pytree import Tree
 from sgdsim.results import estimates, storage
-from sgdsim.tracing import Code
+from sgdsim.studies.own_statistics import Function, Own
 
 
 class PflugMean(Statistic):
@@ -141,43 +140,6 @@ class MeanHeldOutLoss(Statistic):
         return None, held_out_of(step.problem).loss(step.after)
 
 
-class Function(Statistic):
-    """The mean over steps of a user's function of theta = origin + the iterate."""
-
-    function: Code[Callable[[Tree], Any]] = static()
-    origin: Tree
-
-    def moment_needed(self, has_moment: Callable[[int], bool | None]) -> int | None:
-        """Where moments are missing, twice the power by which the function grows."""
-        if has_moment(8) is not False:
-            return None
-        origin = pytree.flat(self.origin)
-        directions = np.random.default_rng(0).standard_normal((8, len(origin)))
-        points = np.multiply.outer([1e12, 1e24], np.concatenate([directions, -directions]))
-        with tracing.precise():
-            sizes = jax.jit(jax.vmap(jax.vmap(lambda v: self.at(pytree.unravel(v, self.origin)))))
-            near, far = np.abs(np.nan_to_num(sizes(points), posinf=np.inf)).reshape(2, -1).max(1)
-        powers = [power for power in (0, 1, 2) if far <= near * 1e12 ** (power + 0.1) < np.inf]
-        return 2 * powers[0] if powers else 8
-
-    def at(self, iterate: Tree) -> Array:
-        """The function's value."""
-        return jnp.asarray(self.function.value(pytree.add(self.origin, iterate)), jnp.float64)
-
-    def update(self, memory: None, step: Step) -> tuple[None, Array | None]:
-        return None, self.at(step.after)
-
-
-class FunctionAtStops(Function):
-    """A user's function of theta at a stop."""
-
-    def update(self, memory: None, step: Step) -> tuple[None, None]:
-        return None, None
-
-    def read(self, memory: None, totals: None, view: View) -> tuple[None, Array]:
-        return None, self.at(view.theta)
-
-
 Requests = str | Callable[..., Any] | Statistic | Mapping[str, Any] | list[Any] | tuple[Any, ...]
 
 _TAKEN = {"chain", "coordinate", "row", "column", "step", "quantile", "final_iterates", "diverged"}
@@ -202,10 +164,11 @@ def resolve(
             for entry in request:
                 add(entry)
         elif isinstance(request, Statistic):
-            found[name or _default_name(type(request), {*found, *built_in})] = request
+            name = name or _default_name(type(request), {*found, *built_in})
+            found[name] = Own(request, name)
         elif callable(request):
             name = name or _default_name(request, {*found, *built_in})
-            found[name] = function(_checked_function(request, name, origin), origin)
+            found[name] = function.checked(request, name, origin)
         else:
             raise InputError(
                 f"statistics must hold names or functions of theta, got {request!r}. "
@@ -223,16 +186,6 @@ def has_own(requests: Requests | None) -> bool:
     if isinstance(requests, list | tuple | set):
         return any(map(has_own, requests))
     return isinstance(requests, Statistic)
-
-
-def _checked_function(function: Callable[[Tree], Any], name: str, theta: Tree) -> Code[Any]:
-    def trial(theta: Tree) -> Array:
-        value = function(theta)
-        if value is None or jnp.iscomplexobj(jnp.asarray(value)):
-            raise InputError(f"The statistic {name!r} must return real numbers, got {value!r}.")
-        return jnp.asarray(value)
-
-    return Code(function, f"The statistic {name!r}", trial, jax.tree.map(np.asarray, theta))
 
 
 def _default_name(function: Any, taken: set[str]) -> str:

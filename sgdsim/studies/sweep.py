@@ -12,12 +12,13 @@ from sgdsim.checks import Floats
 from sgdsim.engine.chain import Chain
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.engine.grid import Grid, differing
+from sgdsim.engine.methods import Method
 from sgdsim.engine.program import Signature, signature_of
 from sgdsim.errors import InputError
 from sgdsim.problems import Problem
 from sgdsim.results import Estimate, Labelled, Sweep, estimates
 from sgdsim.studies import axes as sweeping
-from sgdsim.studies import common, exact, recording
+from sgdsim.studies import common, exact, far_optimum, recording
 from sgdsim.studies.optimizers import Optimizer
 from sgdsim.studies.statistics import Requests
 
@@ -28,7 +29,9 @@ _IN_FORCE = "step_size_in_force"  # the curve's name, since "step_size" is often
 
 class _Cell(NamedTuple):
     problem: Problem
+    method: Method
     chain: Chain
+    origin: Floats
     points: Floats
     watched: recording.Recording
 
@@ -84,8 +87,8 @@ def sweep(
             _check_names(grids, watched)
             prepared[id(each)] = common.start_of(each, start, chains), watched
         points, watched = prepared[id(each)]
-        origin, _ = common.point_of(each, points)
-        cells.append(_Cell(each, Chain(each, method, origin, watched.statistics), points, watched))
+        chain, origin = far_optimum.chain_of(each, method, points, watched.statistics)
+        cells.append(_Cell(each, method, chain, origin, points, watched))
 
     curves: dict[int, tuple[dict[str, Estimate], Any]] = {}
     groups, sites = list(_groups(cells)), []
@@ -100,10 +103,12 @@ def sweep(
             readings=recording.READINGS,
             label=f"sweep, part {number} of {len(groups)}" if progress else None,
         )
-        readings = ensemble.advance(first.watched.stops.tolist())
+        with first.watched.noise_check.meanwhile():
+            readings = ensemble.advance(first.watched.stops.tolist())
         sites.append(ensemble.site)
         for place, i in enumerate(group):
-            curves[i] = _curves(cells[i], jax.tree.map(lambda a, p=place: a[:, p], readings))
+            own = jax.tree.map(lambda a, p=place: a[:, p], readings)
+            curves[i] = _curves(cells[i], own, dtype)
 
     found, diverged = zip(*(curves[i] for i in range(len(cells))), strict=True)
     arrays = {name: Labelled((name,), np.array(values)) for name, values in axes.labels.items()}
@@ -145,9 +150,9 @@ def _groups(cells: list[_Cell]) -> Iterator[tuple[list[int], Grid]]:
             yield group, Grid([cells[i].chain for i in filled], stacked)
 
 
-def _curves(cell: _Cell, readings: Any) -> tuple[dict[str, Estimate], Any]:
-    problem, method = cell.problem, cell.chain.method
-    found, diverged, unstable = cell.watched.curves(readings, method)
+def _curves(cell: _Cell, readings: Any, dtype: Any) -> tuple[dict[str, Estimate], Any]:
+    problem, method = cell.problem, cell.method
+    found, diverged, unstable = cell.watched.curves(readings, method, cell.origin, dtype)
     found[_IN_FORCE] = found.pop("step_size")
     known = exact.exact_curves(problem, method, cell.points, cell.watched)
     return exact.with_exact(found, known), bool(unstable or diverged[-1])

@@ -10,12 +10,13 @@ from sgdsim.checks import Floats
 from sgdsim.engine.statistics import Statistic
 from sgdsim.problems import Problem
 from sgdsim.pytree import Tree
-from sgdsim.results import Estimate, estimates, tails
+from sgdsim.results import Estimate, estimates, rare, tails
 from sgdsim.studies.optimizers import Constant
 
 HasMoment = Callable[[int], bool | None]
 
 _ORDINALS = {2: "second", 4: "fourth", 8: "eighth"}
+_EARLY_STEPS = 20
 
 
 def moments_under(problem: Problem, constant: Constant | None) -> HasMoment:
@@ -31,8 +32,8 @@ def estimate_of(
     """A statistic's estimate from its readings at one stop."""
     with np.errstate(invalid="ignore", over="ignore"):
         per_chain = statistic.per_chain(values)
-    moment = statistic.moment_needed(has_moment)
-    return valid_mean(per_chain, moment, has_moment, diverged, statistic.lowest)
+    moment, limits = statistic.moment_needed(has_moment), statistic.limits(values)
+    return valid_mean(per_chain, moment, has_moment, diverged, statistic.lowest, limits=limits)
 
 
 def valid_mean(
@@ -42,15 +43,22 @@ def valid_mean(
     diverged: Any,
     lowest: float = -np.inf,
     bounded: Any = False,
-    early: Any = False,
+    *,
+    steps: Any = None,
+    limits: rare.Limits | None = None,
 ) -> Estimate:
     """The mean over chains, with NaN and a reason wherever no error bar can be trusted.
 
     ``diverged`` counts chains. If it is an array, each entry of the leading axes is judged alone.
-    Entries that are ``bounded`` have a variance, however widely their chains are spread. Those
-    that are ``early`` in a run have had no time to grow a tail.
+    Entries that are ``bounded`` have a variance, however widely their chains are spread. A curve
+    gives the ``steps`` of its first axis. ``limits`` are those of `Statistic.limits`.
     """
-    estimate, separate = estimates.mean(per_chain, lowest), np.ndim(diverged)
+    plain, separate = estimates.mean(per_chain), np.ndim(diverged)
+    estimate, tied = plain, np.False_
+    if per_chain.shape[-1] > 1:
+        estimate = tails.widened(plain, per_chain, steps)
+        estimate, tied = rare.widened(estimate, per_chain, limits, steps is not None)
+    estimate = estimates.clipped(estimate, per_chain, lowest)
     finite = np.isfinite(per_chain).reshape(*np.shape(diverged), -1).all(axis=-1)
     sound = finite & (diverged == 0)
     estimate = estimate.withheld(divergence(diverged, per_chain.shape[-1]), diverged > 0)
@@ -66,16 +74,21 @@ def valid_mean(
             "iterates, which is infinite for this step size and noise.",
             sound,
         )
-    doubtful = np.zeros_like(sound)
+    # A finite variance is no help if the chains that carry the mean are too rare to be drawn.
+    is_risk = lowest == 0 and per_chain.ndim == separate + 1
+    spread = tails.too_spread(per_chain, plain, power=1 if is_risk else 2) & ~tied
+    doubtful: Any = np.reshape(spread, (*np.shape(diverged), -1)).any(axis=-1)
     if known is None:
-        doubtful = tails.too_heavy(per_chain, separate) & ~np.asarray(bounded)
-    if lowest == 0 and per_chain.ndim == separate + 1:
-        # A finite variance is no help if the chains that carry the mean are too rare to be drawn.
-        doubtful = doubtful | tails.too_spread(per_chain, estimate)
+        doubtful = doubtful | (tails.too_heavy(per_chain, separate, steps) & ~np.asarray(bounded))
+    if steps is not None:
+        # The first steps are products of a few normals, skewed enough to pass for a heavy tail.
+        # A doubt there counts only if it still stands after them, and at the end.
+        late = steps >= _EARLY_STEPS
+        doubtful = doubtful & (late | (doubtful[late][:1].any() and doubtful[-1]))
     return estimate.withheld(
         "A few chains dominate the mean (a low tail index), so no error bar is valid. Use more "
         "chains, or lighten the tail with a smaller step size or a larger batch.",
-        sound & doubtful & ~np.asarray(early),
+        sound & doubtful,
     )
 
 

@@ -1,0 +1,127 @@
+"""What a sample of gradients shows of the noise, and whether an optimizer passes its tail on."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from sgdsim import pytree, tracing
+from sgdsim.checks import Floats
+from sgdsim.engine import host
+from sgdsim.engine.methods import Method, Optax
+from sgdsim.noise import Draw, Values
+from sgdsim.problems import Custom, Problem, Projected, probing
+from sgdsim.pytree import Tree
+from sgdsim.results import tails
+from sgdsim.studies.validity import HasMoment
+
+_MOST_SAMPLES, _FEWEST_SAMPLES = 2**15, 2**12
+# Above this index a sample does not tell a power tail from a lognormal one.
+_HIGHEST_INDEX = 2.5
+
+
+class Noise(NamedTuple):
+    """The gradient's noise at the problem's best known point."""
+
+    scale: Floats
+    """Each coordinate's median distance from its median."""
+    tail_index: float
+    """Moments of this order and above are infinite; itself infinite if no power tail shows."""
+
+
+def tail_index(sizes: Floats) -> float:
+    """The index of a clear power tail in some thousands of sizes, or infinity if none shows."""
+    # A power tail goes on to the very end, which a cluster of outliers does not.
+    slope = min(tails.hill(sizes, min(256, len(sizes) // 32)), 1.4 * tails.hill(sizes, 24))
+    return float(1 / slope) if slope * _HIGHEST_INDEX > 1 else np.inf
+
+
+class NoiseCheck:
+    """A problem's noise, sampled once and only if it is asked for."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._needed = problem, _has_unknown_tail(problem)
+
+    @functools.cached_property
+    def noise(self) -> Noise:
+        """The seed is fixed, so that every run and shard has the same verdict."""
+        problem, wanted = self._problem, probing.layout(self._problem)
+        width = max(problem.dim, wanted.slots, wanted.shuffled)
+        count = int(np.clip(2**19 // width, _FEWEST_SAMPLES, _MOST_SAMPLES))
+        count = count if count * width <= 2**23 else 9  # too large for more than a scale
+        values = probing.values(wanted, np.random.default_rng(0), count)
+        with tracing.precise():
+            gradients = np.asarray(host.jit(_gradients)(problem, problem.centre, values))
+        with np.errstate(invalid="ignore"):
+            # Some samples locate the middle well enough, and spare sorting them all.
+            distances = np.abs(gradients - np.median(gradients[:255], axis=0))
+        index = tail_index(distances.max(axis=1)) if count >= _FEWEST_SAMPLES else np.inf
+        return Noise(np.median(distances[:255], axis=0), index)
+
+    @contextlib.contextmanager
+    def meanwhile(self) -> Iterator[None]:
+        """Sample on a thread during the block, if `moments` will need the sample."""
+        with ThreadPoolExecutor(1) as pool:
+            if self._needed:
+                pool.submit(lambda: self.noise)  # a failure is not cached, and so comes up again
+            yield
+
+    def moments(self, by_formula: HasMoment, method: Method | None = None) -> HasMoment:
+        """Which moments the iterates have, under ``method`` or else under plain SGD.
+
+        Where the method bounds its steps, a heavy noise decides nothing, and the run is judged.
+        """
+
+        @functools.cache
+        def bounds_steps() -> bool:
+            return isinstance(method, Optax) and _bounds_its_steps(method, self._problem)
+
+        def has_moment(order: int) -> bool | None:
+            heavy = self._needed and self.noise.tail_index <= order
+            known = False if heavy else by_formula(order)
+            return None if known is not None and not known and bounds_steps() else known
+
+        return has_moment
+
+
+def _has_unknown_tail(problem: Problem) -> bool:
+    """Whether the samples come from a user's code, and no walls hold the iterates."""
+    if isinstance(problem, Projected):
+        return not problem.region.bounded and _has_unknown_tail(problem.problem)
+    return isinstance(problem, Custom) or not type(problem).__module__.startswith("sgdsim.")
+
+
+def _gradients(problem: Problem, theta: Tree, values: Values) -> Array:
+    def gradient(row: Values) -> Array:
+        return pytree.ravel(problem.gradient(theta, problem.sample(Draw(row, jnp.float64))))
+
+    return jax.vmap(gradient)(values)
+
+
+def _bounds_its_steps(method: Optax, problem: Problem) -> bool:
+    """Whether a far larger gradient moves no further, as under clipping, signs or Adam."""
+    with tracing.precise():
+        sizes = np.array([1e8, 1e16])
+        near, far = np.asarray(host.jit(_longest_steps)(method, problem.start, sizes))
+    return bool(near > 0 and far <= 10 * near)
+
+
+def _longest_steps(method: Optax, theta: Tree, sizes: Array) -> Array:
+    """For gradients of each size, the longest of enough steps to outlast an accumulation."""
+
+    def longest(size: Array) -> Array:
+        def step(state: Tree, number: Array) -> tuple[Tree, Array]:
+            gradient = jax.tree.map(lambda a: jnp.full_like(a, size * jnp.cos(number)), theta)
+            move, after = method.update(gradient, state, theta, jnp.ones(()))
+            return pytree.cast_like(after, state), jnp.abs(pytree.ravel(move)).max()
+
+        state = method.init(theta, Draw(None, jnp.float64))
+        return lax.scan(step, state, jnp.arange(256.0))[1].max()
+
+    return lax.map(longest, sizes)
