@@ -85,6 +85,8 @@ def mean(values: Floats, lowest: float = -math.inf) -> Estimate:
     if n == 1:
         unknown = value * np.nan
         return Estimate(value, unknown, (unknown, unknown), reason="One chain gives no error bar.")
+    if not deviations.any():  # as for a schedule's step size, which each run records
+        return Estimate(value, shift, (value.copy(), value.copy()))
     deviations -= shift[..., None]
     # Scaled first, so that squares and cubes of tiny or huge values stay in range.
     unit = np.maximum(np.abs(deviations).max(axis=-1), np.finfo(float).tiny)
@@ -108,7 +110,7 @@ def mean(values: Floats, lowest: float = -math.inf) -> Estimate:
 
 def clipped(estimate: Estimate, values: Floats, lowest: float) -> Estimate:
     """The estimate with no end below ``lowest``, except where some chain disproves that bound."""
-    if lowest == -math.inf:
+    if not (estimate.interval[0] < lowest).any():
         return estimate
     floor = np.where(values.min(axis=-1) < lowest, -np.inf, lowest)
     return estimate.replace(interval=tuple(np.maximum(end, floor) for end in estimate.interval))

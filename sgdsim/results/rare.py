@@ -29,11 +29,13 @@ def widened(
     and Feuer (1997). Where nothing shows the weight of one more, the estimate is withheld.
     """
     n = values.shape[-1]
-    first = np.sort(values[..., : 2 * FEW + 1], axis=-1)
-    usual = first[..., first.shape[-1] // 2]
+    first = values[..., : 2 * FEW + 2]  # a value that nearly all share has the majority here
+    if not (first[..., 1:] == first[..., :-1]).any():
+        return estimate, np.False_
+    usual = np.sort(first, axis=-1)[..., first.shape[-1] // 2]
     count = np.sum(values != usual[..., None], axis=-1)
     rare = (count <= min(FEW, n // 4)) & np.isfinite(estimate.value)
-    if not rare.any() or not (limits or count.any()):
+    if not rare.any():
         return estimate, rare
 
     lowest, highest = limits(usual) if limits else (usual, usual)

@@ -28,15 +28,15 @@ def too_heavy(values: Floats, separate: int = 0, steps: Any = None) -> Any:
     if n < _FEWEST_CHAINS:
         return np.zeros(values.shape[:separate], bool)
     deviations = _deviations(values).reshape(*values.shape[:separate], -1, n).max(axis=-2)
-    slope = hill(deviations, k)
+    slope = hill(np.sort(deviations, axis=-1), k)
     heavy = slope > max(0.5, 1.35 / (1 + math.log(n / k)) * (1 + 4.5 / math.sqrt(k) + 64 / n))
     if steps is None:
         return heavy
     # Few chains seldom clear that bar, but several records can show that even the mean is
     # infinite. A record is fresh evidence if another chain has taken the lead.
     fresh = np.diff(deviations.argmax(axis=-1), prepend=-1) != 0
-    records = np.maximum(_nearby(fresh, steps, 4), 1)
-    pooled = _nearby(slope, steps, 4) / _nearby(np.ones(len(steps)), steps, 4)
+    pooled, count = _nearby(slope, steps, 4)
+    records = np.round(_nearby(fresh, steps, 4)[0] * count)
     return heavy | ((records > 2) & (pooled > 1 + 2.5 / np.sqrt(k * records)))
 
 
@@ -51,8 +51,9 @@ def too_spread(values: Floats, estimate: Estimate, power: int = 1) -> Any:
     vague = estimate.stderr > 0.2 * estimate.value
     if n < _FEWEST_CHAINS or not np.any(vague):
         return np.zeros_like(vague)
-    positive = values.min(axis=-1) >= 0
-    return vague & positive & (hill(values, (n - 1) // 2) > power * (1.2 + 8.5 / math.sqrt(n)))
+    ordered = np.sort(values, axis=-1)
+    excess = hill(ordered, (n - 1) // 2)
+    return vague & (ordered[..., 0] >= 0) & (excess > power * (1.2 + 8.5 / math.sqrt(n)))
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
@@ -63,18 +64,20 @@ def widened(estimate: Estimate, values: Floats, steps: Any = None) -> Estimate:
     the excess of Hill's estimate over a chi-square's, at a rate set on lognormal and Student laws.
     """
     n = values.shape[-1]
+    if n < _FEWEST_CHAINS:
+        return estimate
     above, below = values.max(axis=-1) - estimate.value, estimate.value - values.min(axis=-1)
     share = np.maximum(above, below) / n  # what the furthest chain adds to the mean
     matters = share > 0.15 * estimate.stderr
-    if n < _FEWEST_CHAINS or not matters.any():
+    if not matters.any():
         return estimate
-    k, deviations = min(2 * math.isqrt(n), n // 4), _deviations(values)
+    k, deviations = min(2 * math.isqrt(n), n // 4), np.sort(_deviations(values), axis=-1)
     # A distant cluster, as in a second well, has no tail of its own.
     slope = np.minimum(hill(deviations, k), 4 * hill(deviations, max(k // 4, 4)))
     if steps is not None:
-        pooled = _nearby(slope, steps, 2) / _nearby(np.ones_like(slope), steps, 2)
+        pooled = _nearby(slope, steps, 2)[0]
         slope = np.maximum(pooled, (slope + pooled) / 2)
-    growth = np.clip(np.expm1(6 * (slope - 1.25 / math.log(n / k))), 0, 30)
+    growth = np.minimum(np.expm1(6 * np.maximum(slope - 1.25 / math.log(n / k), 0)), 30)
     room = np.where(matters, share * growth, 0.0)
     low, high = estimate.interval
     interval = low - room * (below > above), high + room * (below <= above)
@@ -82,22 +85,25 @@ def widened(estimate: Estimate, values: Floats, steps: Any = None) -> Estimate:
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def hill(sizes: Floats, k: int) -> Any:
-    """Hill's estimate of 1 / index, from the k largest on the last axis."""
-    n = sizes.shape[-1]
-    top = np.partition(sizes, n - k - 1, axis=-1)[..., n - k - 1 :]
-    slope = np.log(top[..., 1:] / top[..., :1]).mean(axis=-1)
+def hill(ordered: Floats, k: int) -> Any:
+    """Hill's estimate of 1 / index, from the k largest of sizes sorted on the last axis."""
+    logs = np.log(ordered[..., -k - 1 :])
+    slope = logs[..., 1:].sum(axis=-1) / k - logs[..., 0]
     return np.where(np.isfinite(slope), slope, 0.0)
 
 
 def _deviations(values: Floats) -> Floats:
     """Distances from the median. Many ties mean counts of events, which have no tail: all 0."""
-    deviations = np.abs(values - np.median(values, axis=-1, keepdims=True))
-    return deviations * ((deviations == 0).mean(axis=-1, keepdims=True) < 0.25)
+    ordered, n = np.sort(values, axis=-1), values.shape[-1]
+    deviations = np.abs(values - (ordered[..., n // 2, None] + ordered[..., ~(n // 2), None]) / 2)
+    if not deviations.all():
+        deviations *= (deviations == 0).mean(axis=-1, keepdims=True) < 0.25
+    return deviations
 
 
-def _nearby(terms: Any, steps: Any, factor: int) -> Any:
-    """For each record, the sum of the terms at the steps within a factor of its own."""
-    sums = np.cumsum(np.insert(np.asarray(terms, float), 0, 0, axis=0), axis=0)
+def _nearby(terms: Any, steps: Any, factor: int) -> tuple[Any, Any]:
+    """For each record, the mean and the number of the terms at steps within a factor of its own."""
+    sums = np.zeros((len(terms) + 1, *terms.shape[1:]))
+    terms.cumsum(axis=0, out=sums[1:])
     first, stop = steps.searchsorted(steps / factor), steps.searchsorted(steps * factor, "right")
-    return sums[stop] - sums[first]
+    return ((sums[stop] - sums[first]).T / (stop - first)).T, stop - first

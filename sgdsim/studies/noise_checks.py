@@ -37,39 +37,45 @@ class Noise(NamedTuple):
 
 def tail_index(sizes: Floats) -> float:
     """The index of a clear power tail in some thousands of sizes, or infinity if none shows."""
+    sizes = np.sort(sizes)
     # A power tail goes on to the very end, which a cluster of outliers does not.
     slope = min(tails.hill(sizes, min(256, len(sizes) // 32)), 1.4 * tails.hill(sizes, 24))
     return float(1 / slope) if slope * _HIGHEST_INDEX > 1 else np.inf
 
 
+@functools.lru_cache(maxsize=4)  # by identity
+def noise_of(problem: Problem) -> Noise:
+    """Sample the noise. The seed is fixed, so that every run and shard has the same verdict."""
+    wanted = probing.layout(problem)
+    width = max(problem.dim, wanted.slots, wanted.shuffled)
+    count = int(np.clip(2**18 // width, _FEWEST_SAMPLES, _MOST_SAMPLES))
+    count = count if count * width <= 2**23 else 9  # too large for more than a scale
+    values = probing.values(wanted, np.random.default_rng(0), count)
+    with tracing.precise():
+        gradients = np.asarray(host.jit(_gradients)(problem, problem.centre, values))
+    with np.errstate(invalid="ignore"):
+        # Some samples locate the middle well enough, and spare sorting them all.
+        distances = np.abs(gradients - np.median(gradients[:255], axis=0))
+    index = tail_index(distances.max(axis=1)) if count >= _FEWEST_SAMPLES else np.inf
+    return Noise(np.median(distances[:255], axis=0), index)
+
+
 class NoiseCheck:
-    """A problem's noise, sampled once and only if it is asked for."""
+    """The moments that a problem's noise allows. It is sampled where no formula knows its tail."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._needed = problem, _has_unknown_tail(problem)
 
     @functools.cached_property
-    def noise(self) -> Noise:
-        """The seed is fixed, so that every run and shard has the same verdict."""
-        problem, wanted = self._problem, probing.layout(self._problem)
-        width = max(problem.dim, wanted.slots, wanted.shuffled)
-        count = int(np.clip(2**19 // width, _FEWEST_SAMPLES, _MOST_SAMPLES))
-        count = count if count * width <= 2**23 else 9  # too large for more than a scale
-        values = probing.values(wanted, np.random.default_rng(0), count)
-        with tracing.precise():
-            gradients = np.asarray(host.jit(_gradients)(problem, problem.centre, values))
-        with np.errstate(invalid="ignore"):
-            # Some samples locate the middle well enough, and spare sorting them all.
-            distances = np.abs(gradients - np.median(gradients[:255], axis=0))
-        index = tail_index(distances.max(axis=1)) if count >= _FEWEST_SAMPLES else np.inf
-        return Noise(np.median(distances[:255], axis=0), index)
+    def _noise(self) -> Noise:
+        return noise_of(self._problem)
 
     @contextlib.contextmanager
     def meanwhile(self) -> Iterator[None]:
         """Sample on a thread during the block, if `moments` will need the sample."""
         with ThreadPoolExecutor(1) as pool:
             if self._needed:
-                pool.submit(lambda: self.noise)  # a failure is not cached, and so comes up again
+                pool.submit(noise_of, self._problem)  # a failure comes up again when asked
             yield
 
     def moments(self, by_formula: HasMoment, method: Method | None = None) -> HasMoment:
@@ -83,7 +89,7 @@ class NoiseCheck:
             return isinstance(method, Optax) and _bounds_its_steps(method, self._problem)
 
         def has_moment(order: int) -> bool | None:
-            heavy = self._needed and self.noise.tail_index <= order
+            heavy = self._needed and self._noise.tail_index <= order
             known = False if heavy else by_formula(order)
             return None if known is not None and not known and bounds_steps() else known
 

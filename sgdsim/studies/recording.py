@@ -20,7 +20,7 @@ from sgdsim.results import Estimate, estimates
 from sgdsim.studies import averages as averaging
 from sgdsim.studies import common, optimizers, validity
 from sgdsim.studies import statistics as built
-from sgdsim.studies.noise_checks import NoiseCheck
+from sgdsim.studies.noise_checks import NoiseCheck, noise_of
 from sgdsim.studies.optimizers import Constant
 from sgdsim.studies.own_statistics import FunctionAtStops
 
@@ -144,7 +144,7 @@ class Recording:
         # Chains that stand far apart show that it is not, which spares sampling the noise.
         if not rounding.any() or not scatter <= (1e4 * rounding.max()) ** 2:
             return False
-        moves = np.max(readings.values["step_size"]) * self.noise_check.noise.scale
+        moves = np.max(readings.values["step_size"]) * noise_of(self.problem).scale
         return bool(np.any((moves > 0) & (moves < 2 * rounding)))
 
     def _curve(

@@ -55,7 +55,7 @@ def valid_mean(
     """
     plain, separate = estimates.mean(per_chain), np.ndim(diverged)
     estimate, tied = plain, np.False_
-    if per_chain.shape[-1] > 1:
+    if per_chain.shape[-1] > 1 and (limits or plain.stderr.any()):
         estimate = tails.widened(plain, per_chain, steps)
         estimate, tied = rare.widened(estimate, per_chain, limits, steps is not None)
     estimate = estimates.clipped(estimate, per_chain, lowest)
