@@ -95,7 +95,7 @@ class Recording:
         try:
             self.moments_under(optimizers.constant_sgd(method))
         except UnstableError:
-            if not any(map(_is_bounded, self.requested.values())):
+            if not any(map(validity.is_bounded, self.requested.values())):
                 raise
 
     def curves(self, readings: Reading, method: Method, origin: Floats, dtype: Any) -> Curves:
@@ -118,7 +118,9 @@ class Recording:
                 stability = self._stability(method, doubled, "Its twin takes double steps: ")
             has_moment, reason = stability
             estimate = self._curve(name, readings.values[name], has_moment, diverged)
-            estimate = estimate.withheld(reason, bool(reason) and not _is_bounded(statistic))
+            estimate = estimate.withheld(
+                reason, bool(reason) and not validity.is_bounded(statistic)
+            )
             found[name] = estimate.withheld(
                 f"The steps are too small for {np.dtype(dtype).name} to resolve at parameters of "
                 "this size. Shift the parameters so that the optimum is near 0.",
@@ -162,11 +164,6 @@ class Recording:
         )
         dims = ("step", *common.axis_names(name, values.ndim - 2))
         return estimate.replace(dims=dims, quantiles=estimates.quantiles(values))
-
-
-def _is_bounded(statistic: Statistic) -> bool:
-    """Whether its error bar needs no moment of the iterates."""
-    return statistic.moment_needed(lambda order: False) == 0
 
 
 def _per_chain(statistic: Statistic, values: Any) -> Any:

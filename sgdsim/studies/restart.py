@@ -13,6 +13,7 @@ from sgdsim.errors import UnstableError
 from sgdsim.problems import Problem
 from sgdsim.results import Restart, estimates
 from sgdsim.studies import common, settling, validity
+from sgdsim.studies.noise_checks import NoiseCheck
 from sgdsim.studies.statistics import Distance, PflugMean
 
 
@@ -95,10 +96,10 @@ def restart(
     finite, values = ensemble.advance([steps, steps + 1])
     statistic, diverged = values["statistic"][1], np.sum(~finite[1])
 
-    @functools.cache
-    def has_moment(order: int) -> bool | None:
+    def by_formula(order: int) -> bool | None:
         return old_law.has_moment(order) and (law.has_moment(order) or None)
 
+    has_moment = functools.cache(NoiseCheck(problem).moments(by_formula))
     mean = functools.partial(validity.valid_mean, has_moment=has_moment, diverged=diverged)
     with np.errstate(invalid="ignore", over="ignore"):
         squares = estimates.spread(statistic) ** 2

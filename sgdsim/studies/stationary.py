@@ -13,16 +13,18 @@ from sgdsim.engine import methods, placement
 from sgdsim.engine.chain import Chain, Reading
 from sgdsim.engine.ensemble import Ensemble
 from sgdsim.engine.statistics import Statistic
-from sgdsim.errors import InputError, LimitError
-from sgdsim.problems import Problem
+from sgdsim.errors import InputError, LimitError, UnstableError
+from sgdsim.problems import Problem, StationaryLaw
 from sgdsim.problems.rows import held_out_of
 from sgdsim.results import Estimate, Stationary
 from sgdsim.studies import averages, common, halves, settling, validity
 from sgdsim.studies import statistics as built
+from sgdsim.studies.noise_checks import NoiseCheck
 
 MAX_WORK = 1e13
 """The most coordinate-steps that ``relative_error`` may ask for."""
 
+_MOST_WORK_UNSEEN = 1e9  # on an event that no chain has met
 _AXES = {"mean": ("coordinate",), "covariance": ("row", "column")}
 _SAFE_IN_FLOAT32 = {"pflug_mean", "pflug_variance", "excess_risk", "mean", "covariance"}
 _RETRIES = 2
@@ -93,7 +95,7 @@ def stationary(
     chosen = _statistics(
         problem, origin, statistics, estimator, relative_error is not None or problem.period > 1
     )
-    law, method = problem.stationary_law(step_size, momentum), methods.sgd(step_size, momentum)
+    law, method = _law(problem, step_size, momentum, chosen), methods.sgd(step_size, momentum)
     steps += -steps % problem.period  # the law is periodic under reshuffling
     settled = settling.settle(
         problem,
@@ -111,7 +113,8 @@ def stationary(
     safe = law.fits_float32 and settled.near and chosen.keys() <= _SAFE_IN_FLOAT32
     dtype = common.dtype_of(precision, safe)
 
-    label, has_moment = "stationary" if progress else None, functools.cache(law.has_moment)
+    label = "stationary" if progress else None
+    has_moment = functools.cache(NoiseCheck(problem).moments(law.has_moment))
 
     def measure(settled: settling.Settling, steps: int) -> _Measured:
         lead = max(settled.burn_in, 1)  # the first product needs a gradient before it
@@ -162,6 +165,18 @@ def stationary(
         **settled.settings(),
     }
     return Stationary(found, {"final_iterates": common.by_chain(draws)}, settings)
+
+
+def _law(
+    problem: Problem, step_size: float, momentum: float, chosen: dict[str, Statistic]
+) -> StationaryLaw:
+    """A law with no variance may exist even so, and then bounded statistics have their means."""
+    try:
+        return problem.stationary_law(step_size, momentum)
+    except UnstableError:
+        if not problem.has_stationary_law or not any(map(validity.is_bounded, chosen.values())):
+            raise
+        return StationaryLaw(has_moment=lambda order: False)
 
 
 def _looks(ensemble: Ensemble, stops: list[int]) -> list[Reading]:
@@ -238,6 +253,12 @@ def _precise(found: dict[str, Estimate], relative_error: float, work: float) -> 
         if not error > 0:  # exact, or withheld
             continue
         size = np.max(np.abs(estimate.value))
+        if error > 100 * size and work > _MOST_WORK_UNSEEN:
+            raise LimitError(
+                f"relative_error is {relative_error:g}, but {name} cannot be told from 0 after "
+                f"{work:.0e} coordinate-steps. Leave it out of the statistics if it is zero, or "
+                "else give the steps yourself."
+            )
         # Even the far end of the interval would be too small to reach.
         if work * (error / (relative_error * (size + error))) ** 2 > MAX_WORK:
             raise LimitError(

@@ -98,3 +98,8 @@ def divergence(diverged: Any, chains: int) -> str:
         f"{np.max(diverged):,} of {chains:,} chains diverged, and a mean over the others would "
         "mislead. Use a smaller step size."
     )
+
+
+def is_bounded(statistic: Statistic) -> bool:
+    """Whether its error bar needs no moment of the iterates."""
+    return statistic.moment_needed(lambda order: False) == 0

@@ -143,3 +143,20 @@ def test_a_fault_in_one_thin_rotated_direction_is_seen(fault):
     later[0] = changed[fault][0]
     mixing = np.linalg.qr(random.normal(size=(5, 5)))[0] * [1e-4, 1, 1, 1, 1]
     assert not forgetting.judged(mixing @ earlier, mixing @ later, np.zeros(5)).settled
+
+
+def test_a_bounded_statistic_has_a_mean_where_the_risk_has_none(agrees):
+    problem, asked = sgdsim.LeastSquares([1.0]), ["excess_risk", {"far": lambda t: t @ t > 1}]
+    result = stationary(problem, 1.0, statistics=asked, chains=512, steps=100)
+    random, theta = np.random.default_rng(0), np.zeros(10**6)
+    for _ in range(40):
+        x, noise = random.standard_normal((2, len(theta)))
+        theta -= x * (x * theta - noise)
+    agrees(result["far"], np.mean(theta**2 > 1))
+    assert "infinite" in result["excess_risk"].reason
+
+
+def test_an_event_that_is_never_met_has_no_relative_error():
+    never = {"far": lambda t: t[0] > 9}
+    with pytest.raises(sgdsim.LimitError, match="far cannot be told from 0"):
+        stationary(sgdsim.Quadratic(1, 1), 0.1, statistics=never, relative_error=0.1)
