@@ -1,10 +1,8 @@
 """Frozen pytrees, and the little arithmetic that the engine does on parameters."""
 
 import dataclasses
-import functools
 import numbers
 import operator
-from collections.abc import Callable
 from typing import Any, Self, dataclass_transform
 
 import jax
@@ -28,13 +26,15 @@ class Frozen:
     """A frozen dataclass and a pytree, whose numbers can change without a new compilation.
 
     A subclass may check its arguments in an ``__init__`` of its own, which ends in ``self._set``.
-    JAX rebuilds instances without calling it.
+    Its own subclasses inherit that, and JAX rebuilds instances without calling it.
     """
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(
-            cls, frozen=True, eq=False, repr=False, init="__init__" not in vars(cls)
-        )  # type: ignore[call-overload]
+        parents = [vars(base) for base in cls.__mro__[1:] if issubclass(base, Frozen)]
+        written = "__init__" in vars(cls) or any(
+            "__init__" in parent and not parent["__dataclass_params__"].init for parent in parents
+        )
+        dataclasses.dataclass(cls, frozen=True, eq=False, repr=False, init=not written)  # type: ignore[call-overload]
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         fixed = [field.name for field in fields if field.metadata.get("static")]
         data = [field.name for field in fields if field.name not in fixed]
@@ -111,17 +111,6 @@ def named(tree: Tree) -> dict[str, Any]:
     """The leaves of a pytree, by their paths."""
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
-
-
-def rekeyed(state: Tree, words: Callable[[], Any]) -> Tree:
-    """An optimizer's state, with ``words()`` folded into each of its random keys."""
-
-    def own(path: Any, leaf: Any) -> Any:
-        leaf = leaf if is_key(leaf) else jnp.asarray(leaf)
-        bare = "key" in jax.tree_util.keystr(path[-1:]) and leaf.dtype == jnp.uint32
-        return functools.reduce(jax.random.fold_in, words(), leaf) if is_key(leaf) or bare else leaf
-
-    return jax.tree.map_with_path(own, state)
 
 
 def raw(leaf: Any) -> Any:

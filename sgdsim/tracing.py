@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -72,6 +73,7 @@ class Code(Generic[T]):
             program, self.output = jax.make_jaxpr(lambda *a: trial(*a), return_shape=True)(
                 *arguments
             )
+        _require_callbacks_can_run(program, what)
         digest = hashlib.blake2b(f"{program}{jax.tree.structure(self.output)}".encode())
         for constant in constants(program):
             digest.update(np.asarray(pytree.raw(constant)).tobytes())
@@ -85,6 +87,19 @@ class Code(Generic[T]):
 
     def __repr__(self) -> str:
         return self._digest.hex()[:12]
+
+
+def _require_callbacks_can_run(program: Any, what: str) -> None:
+    """Callbacks run on XLA's threads, which `precise` does not reach."""
+    calls = (e for e in equations(program) if e.primitive.name in ("pure_callback", "io_callback"))
+    if not any(v.aval.dtype in (np.float64, np.int64) for each in calls for v in each.outvars):
+        return
+    with ThreadPoolExecutor(1) as other_thread:
+        if other_thread.submit(jax.dtypes.canonicalize_dtype, np.float64).result() != np.float64:
+            raise InputError(
+                f"{what} has a callback with a 64-bit result, which JAX would cut to 32 bits. "
+                "Declare a 32-bit result, or call jax.config.update('jax_enable_x64', True) first."
+            )
 
 
 class Snapshot:
@@ -112,6 +127,51 @@ def is_smooth(program: Any) -> bool:
         return equation.primitive.name in _KINKS or not all(map(is_smooth, nested(equation)))
 
     return not any(map(has_kink, program.eqns))
+
+
+def sources(program: Any, watched: str = "") -> tuple[list[set[int]], list[set[int]]]:
+    """Which inputs each output may depend on, and likewise each operation named ``watched``."""
+    seen: list[set[int]] = []
+
+    def follow(program: Any, inputs: list[set[int]]) -> list[set[int]]:
+        body = getattr(program, "jaxpr", program)
+        # A nested program takes the last of its operation's operands.
+        known = dict(zip(map(id, body.invars[::-1]), inputs[::-1], strict=False))
+        for equation in body.eqns:
+            operands = [known.get(id(v), set()) for v in equation.invars]
+            outputs = [set().union(*operands)] * len(equation.outvars)
+            if equation.primitive.name == watched:
+                seen.append(outputs[0])
+            inner = [follow(each, operands) for each in nested(equation)]
+            if equation.primitive.name == "jit":
+                outputs = inner[0]
+            known.update(zip(map(id, equation.outvars), outputs, strict=True))
+        return [known.get(id(v), set()) for v in body.outvars]
+
+    return follow(program, [{i} for i in range(len(program.in_avals))]), seen
+
+
+def has_forward_derivative(function: Callable[[Any], Any], point: Any) -> bool:
+    """Whether `jax.jvp` takes it, as it does not a callback or a custom_vjp."""
+    try:
+        program = jax.make_jaxpr(lambda p: jax.jvp(function, (p,), (p,)))(point)
+    except (TypeError, ValueError, NotImplementedError):
+        return False
+    # JAX leaves this mark for a custom_vjp, and fails only when it comes to run it.
+    return all(each.primitive.name != "custom_lin" for each in equations(program))
+
+
+def slope(function: Callable[[Any], Any], point: Any, direction: Any) -> Any:
+    """A vector function's derivative along a direction; by differences where JAX has none."""
+    if has_forward_derivative(function, point):
+        return jax.jvp(function, (point,), (direction,))[1]
+    step = float(np.finfo(point.dtype).eps) ** (1 / 3) * (1 + abs(point).max())
+    fine, coarse = (
+        (function(point + h * direction) - function(point - h * direction)) / (2 * h)
+        for h in (step, 2 * step)
+    )
+    # Across a jump the two disagree. JAX gives a jump no slope either.
+    return jax.numpy.where(abs(fine - coarse) <= abs(fine) / 4, fine, 0.0)
 
 
 def equations(program: Any) -> Iterator[Any]:

@@ -65,6 +65,8 @@ def oracle(
     uniformly convex function. Under momentum m the phases are those of plain SGD with the step
     size gamma / (1 - m). The first step size is lowered if the oracle's bound needs that.
     """
+    if problem.altered:
+        return None
     stride = step_size / (1 - momentum)
     if isinstance(problem, UniformlyConvex) and problem.exponent > 2 and problem.noise_std:
         variance = problem.dim * problem.noise_std**2 / problem.batch_size

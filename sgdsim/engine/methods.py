@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from sgdsim import pytree
+from sgdsim import pytree, tracing
+from sgdsim.engine import optimizer_state
 from sgdsim.engine.problem import Problem
 from sgdsim.errors import InputError
 from sgdsim.noise import Draw
@@ -46,11 +47,15 @@ class Optax(Method):
 
     make: Callable[..., optax.GradientTransformation] = static()
     numbers: Mapping[str, Any]
+    wide_counters: bool = static(default=True)
+    """Whether int32 state becomes int64, since an int32 wraps and makes a schedule 32-bit."""
 
     def init(self, theta: Tree, draw: Draw) -> Tree:
-        # Otherwise all chains would get the same noise from the optimizer.
-        state = pytree.rekeyed(self.make(**self.numbers).init(theta), lambda: draw.bits(2))
-        return self._widened(state, theta, draw.dtype)
+        state = self.make(**self.numbers).init(theta)
+        state = optimizer_state.rekeyed(state, self.trial_update, theta, lambda: draw.bits(2))
+        types = {"float32": draw.dtype, "float64": draw.dtype}
+        types |= {"int32": jnp.int64} if self.wide_counters else {}
+        return optimizer_state.widened(state, self.trial_update, theta, types)
 
     def step(
         self, problem: Problem, theta: Tree, state: Tree, sample: Tree, stretch: Any = 1.0
@@ -62,38 +67,20 @@ class Optax(Method):
         return moved, pytree.cast_like(after, state), gradient
 
     def step_size(self, problem: Problem, theta: Tree, state: Tree) -> Array:
-        ones = jax.tree.map(jnp.ones_like, theta)
-        value = jnp.ones((), pytree.ravel(theta).dtype)
+        ones = jnp.ones_like(pytree.ravel(theta))
 
-        def respond(gradient: Tree) -> Array:
-            return pytree.ravel(self.update(gradient, state, theta, value)[0])
+        def respond(gradient: Array) -> Array:
+            tree = pytree.unravel(gradient, theta)
+            return pytree.ravel(self.update(tree, state, theta, jnp.ones((), ones.dtype))[0])
 
-        at_rest, slope = jax.jvp(respond, (pytree.zeros_like(theta),), (ones,))
-        size = -jnp.mean(slope)
+        rest = jnp.zeros_like(ones)
+        size = -jnp.mean(tracing.slope(respond, rest, ones))
         # A rule such as sign descent moves although its slope is zero: it has no step size.
-        return jnp.where((size == 0) & jnp.any(respond(ones) != at_rest), jnp.nan, size)
+        return jnp.where((size == 0) & jnp.any(respond(ones) != respond(rest)), jnp.nan, size)
 
-    def _widened(self, state: Tree, theta: Tree, dtype: Any) -> Tree:
-        """The state with int64 counters, since an int32 wraps and makes a schedule 32-bit."""
-        leaves, structure = jax.tree.flatten(state)
-        wider = {"int32": jnp.int64, "float32": dtype, "float64": dtype}
-        wide = [a.astype(wider[a.dtype.name]) if a.dtype.name in wider else a for a in leaves]
-
-        def accepts(candidate: list[Array]) -> bool:
-            state, value = jax.tree.unflatten(structure, candidate), jnp.zeros((), dtype)
-            try:
-                jax.eval_shape(lambda: self.update(theta, state, theta, value))
-            except TypeError:
-                return False
-            return True
-
-        if not leaves or accepts(wide):
-            return jax.tree.unflatten(structure, wide)
-        # Some optimizers fix the types of their own fields, though not of those that they wrap.
-        for i, leaf in enumerate(wide):
-            if accepts([*leaves[:i], leaf, *leaves[i + 1 :]]):
-                leaves[i] = leaf
-        return jax.tree.unflatten(structure, leaves)
+    def trial_update(self, state: Tree, theta: Tree) -> tuple[Tree, Tree]:
+        """`update`, with ``theta`` as the gradient too, and its first entry as the loss."""
+        return self.update(theta, state, theta, pytree.ravel(theta)[0])
 
     def update(self, gradient: Tree, state: Tree, theta: Tree, value: Any) -> tuple[Tree, Tree]:
         """The optimizer's own update and next state."""
@@ -116,7 +103,12 @@ def sgd(step_size: float, momentum: float = 0.0) -> Optax:
     return Optax(optax.sgd, {"learning_rate": step_size, "momentum": momentum or None})
 
 
-class _Recipe(Code[Callable[..., optax.GradientTransformation]]):
+class Recipe(Code[Callable[..., optax.GradientTransformation]]):
+    """A user's ``make``, which may treat parameters of other shapes in another way."""
+
+    theta: Tree
+    """Parameters of the shapes that it was tried on."""
+
     def __call__(self, **numbers: Any) -> optax.GradientTransformation:
         return self.value(**numbers)
 
@@ -129,4 +121,13 @@ def from_optax(make: Callable[..., Any], numbers: Mapping[str, Any], theta: Tree
         state = method.init(theta, Draw(None, jnp.float64))
         return state, method.update(gradient, state, theta, value)
 
-    return Optax(_Recipe(make, "optimizer", trial, dict(numbers), theta, theta, 0.0), numbers)
+    recipe = Recipe(make, "optimizer", trial, dict(numbers), theta, theta, 0.0)
+    recipe.theta = theta
+
+    def first_state(wide: bool) -> Tree:
+        start = jax.tree.map(jnp.asarray, theta)
+        return Optax(make, numbers, wide).init(start, Draw(None, jnp.float64))
+
+    with tracing.precise(), tracing.blame("optimizer"):
+        counts = optimizer_state.only_counts(first_state, Optax(make, numbers).trial_update, theta)
+    return Optax(recipe, numbers, counts)

@@ -47,7 +47,7 @@ class Run:
         self._numbers = put((rule.step_sizes.astype(np.float32), np.float32(course.weight_decay)))
         self._batch_stats = put(variables["batch_stats"])
         first = updates.begin(maker, bool(course.tails), put(variables["params"]), self._numbers[0])
-        self._weights = put(first._replace(optimizer=updates.reseeded(first.optimizer, seed)))
+        self._weights = put(updates.reseeded(maker, first, self._numbers[0], seed))
         # A float32 sum over one epoch keeps enough digits, but one over a hundred would not.
         self._tail_sums = np.zeros((len(course.tails), pytree.flat(variables["params"]).size))
         self._plan: Any = None

@@ -12,6 +12,7 @@ from jax import Array
 from sgdsim import pytree, tracing
 from sgdsim.checks import Floats
 from sgdsim.diagnostics import Status
+from sgdsim.engine import optimizer_state
 from sgdsim.pytree import Tree
 
 Maker = tracing.Code[Callable[[Any], optax.GradientTransformation]]
@@ -58,9 +59,16 @@ def update(
     return pytree.cast_like(Weights(params, state, total, old.scores_sum + scores), old)
 
 
-def reseeded(optimizer: Tree, seed: int) -> Tree:
-    """A state whose random keys are this seed's own. Otherwise all seeds get the same noise."""
-    return pytree.rekeyed(optimizer, lambda: np.array(divmod(seed, 2**32), np.uint32))
+def reseeded(maker: Maker, first: Weights, sizes: Array, seed: int) -> Weights:
+    """The state with random keys of this seed's own. Otherwise all seeds get the same noise."""
+
+    def trial(state: Tree, params: Tree) -> tuple[Tree, Tree]:
+        optimizer = optax.with_extra_args_support(maker.value(sizes))
+        return optimizer.update(params, state, params, value=first.scores_sum[0])
+
+    words = np.array(divmod(seed, 2**32), np.uint32)
+    state = optimizer_state.rekeyed(first.optimizer, trial, first.params, lambda: words)
+    return first._replace(optimizer=state)
 
 
 def by_layer(weights: Weights) -> dict[str, Floats]:

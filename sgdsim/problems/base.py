@@ -1,22 +1,35 @@
 """What every problem does, and what it may know about itself."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from sgdsim.checks import Floats
 from sgdsim.noise import Draw
 from sgdsim.problems import probing, solvers
-from sgdsim.pytree import Frozen, Tree
+from sgdsim.problems.evidence import Evidence
+from sgdsim.pytree import Frozen, Tree, static
 
 if TYPE_CHECKING:
     from sgdsim.theory.expansion import Expansion
 
 Formulas = Mapping[str, Callable[[], Any]]
+
+RISK_SAMPLES = 16
+"""How many fresh samples stand in for a formula of the risk."""
+
+# A built-in gradient or loss may call the last two, so they too can change how chains move.
+_MOVES = ("sample", "loss", "gradient", "project", "full_gradient", "excess_risk")
+_THEORY = (
+    *("stationary_law", "has_stationary_law", "moments_at", "has_moment"),
+    *("restart_formulas", "expansion", "centred"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +53,50 @@ class StationaryLaw:
 
 
 class Problem(Frozen):
-    """A stochastic loss. Subclasses give `sample` and `loss`, and whatever else they know."""
+    """A stochastic loss. Subclasses give `sample` and `loss`, and whatever else they know.
+
+    A subclass of a built-in problem that changes how chains move inherits none of its theory.
+    """
+
+    altered: ClassVar[frozenset[str]] = frozenset()
+    """The methods that move the chains, and that a subclass of a built-in problem has replaced."""
+    _withdrawn: frozenset[str] = static(default=frozenset(), init=False)
+    """The optional methods that are defined, but not to be trusted."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if any(map(_is_built_in, cls.__mro__[1:])) and not _is_built_in(cls):
+            own = (name for name in _MOVES if _owner(cls, name) is not Problem)
+            cls.altered = frozenset(name for name in own if not _is_built_in(_owner(cls, name)))
+        stale = list(_THEORY) if cls.altered else []
+        if "loss" in cls.altered:
+            stale.append("gradient")  # a hand-written one is that of the old loss
+        if cls.altered & {"sample", "loss"} and cls._check is Problem._check:
+            stale += ["risk", "risk_name"]  # those below heed what the check finds
+        for name in stale:
+            if _is_built_in(_owner(cls, name)):
+                setattr(cls, name, vars(Problem)[name])
+        construct = cls.__init__
+
+        @functools.wraps(construct)
+        def construct_and_check(self: Problem, *arguments: Any, **options: Any) -> None:
+            construct(self, *arguments, **options)
+            if type(self) is cls:  # and so no subclass has fields still to set
+                with np.errstate(all="ignore"):
+                    self._check()
+
+        cls.__init__ = construct_and_check  # type: ignore[method-assign]
+
+    def _check(self) -> None:
+        """Withdraw the optional methods that may not hold for this problem."""
+        inherited = {"full_gradient", "excess_risk"} - self.altered
+        withdrawn = {"full_gradient"} if self.altered - {"project"} else set()
+        if self.altered & {"sample", "loss"} and self.knows("excess_risk"):
+            withdrawn |= set() if Evidence(self).judge_formula()[0] else {"excess_risk"}
+        self._set(_withdrawn=frozenset(withdrawn & inherited))
+
+    def require_optimum(self, within: "Problem") -> None:
+        """Refuse an optimum that is no minimum of ``within``: this problem, or a projection."""
 
     if TYPE_CHECKING:
 
@@ -74,12 +130,14 @@ class Problem(Frozen):
 
     def risk(self, theta: Tree, draw: Draw) -> Array:
         """What a curve records, under `risk_name`: exact, or unbiased on fresh samples."""
-        return self.excess_risk(theta)
+        if "excess_risk" not in self._withdrawn:
+            return self.excess_risk(theta)
+        return jnp.mean(draw.batch(lambda one: self.loss(theta, self.sample(one)), RISK_SAMPLES))
 
     @property
     def risk_name(self) -> str:
         """The name of that curve, which is "loss" where the minimum is not known."""
-        return "excess_risk"
+        return "loss" if "excess_risk" in self._withdrawn else "excess_risk"
 
     def has_moment(self, order: int) -> bool | None:
         """Whether the noise leaves that moment finite under any optimizer; None if it depends."""
@@ -133,7 +191,8 @@ class Problem(Frozen):
 
     def knows(self, method: str) -> bool:
         """Whether this problem provides an optional method, such as ``"excess_risk"``."""
-        return getattr(type(self), method) is not getattr(Problem, method)
+        defined = getattr(type(self), method) is not getattr(Problem, method)
+        return defined and method not in self._withdrawn
 
     def is_cheap(self, method: str) -> bool:
         """Whether an optional method is there, and costs so little that each step may call it."""
@@ -163,3 +222,14 @@ class Problem(Frozen):
         with np.printoptions(threshold=8, edgeitems=2, precision=4):
             text = ", ".join(f"{k}={' '.join(str(v).split())}" for k, v in shown.items())
         return f"{type(self).__name__}({text})"
+
+
+def _owner(kind: type, name: str) -> type:
+    """The class from which ``kind`` has an attribute."""
+    return next(base for base in kind.__mro__ if name in vars(base))
+
+
+def _is_built_in(kind: type) -> bool:
+    return (
+        issubclass(kind, Problem) and kind is not Problem and kind.__module__.startswith("sgdsim.")
+    )

@@ -1,5 +1,6 @@
 """A user's own problem, from a loss and a sampler."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,10 +14,9 @@ from sgdsim import checks, pytree, tracing
 from sgdsim.errors import InputError
 from sgdsim.noise import Draw
 from sgdsim.problems import functions
-from sgdsim.problems.base import Problem
+from sgdsim.problems.base import RISK_SAMPLES, Problem
+from sgdsim.problems.evidence import Evidence
 from sgdsim.pytree import Tree, static
-
-_RISK_SAMPLES = 16
 
 
 class Custom(Problem):
@@ -29,8 +29,9 @@ class Custom(Problem):
             A sampler whose argument is named ``key`` gets a JAX key instead, which is slower.
         start: theta_0, which may be any pytree of arrays.
         optimum: theta*, if it is known. Curves then show the excess risk in place of the loss.
+            Studies refuse one that samples show to be no local minimum.
         excess_risk: ``excess_risk(theta)``, if there is a formula. Otherwise curves take an
-            unbiased estimate on fresh samples.
+            unbiased estimate on fresh samples, as they do if samples contradict the formula.
         parameters: Numbers or arrays, passed by name to each function that has such an argument.
             What the functions close over is copied now, and compiled in; these are not.
         batch_size: How many samples a gradient averages.
@@ -51,6 +52,12 @@ class Custom(Problem):
     parameters: dict[str, Any]
     _start: Tree
     _code: tracing.Code[functions.Functions] = static()
+    _baseline: Tree
+    """The optimum, with the digits that samples can add to it."""
+    _level: bool = static()
+    """Whether the mean gradient at the baseline is shown to be zero."""
+    _beaten: bool = static()
+    """Whether a point near the optimum is shown to be better, if no constraint forbids it."""
 
     def __init__(
         self,
@@ -74,7 +81,53 @@ class Custom(Problem):
             parameters=named,
             _start=start,
             _code=functions.captured(loss, sample, excess_risk, start, named),
+            _baseline=None,
+            _level=False,
+            _beaten=False,
         )
+
+    def _check(self) -> None:
+        withdrawn, given = {"excess_risk", "full_gradient"}, self._code.value
+        if given.excess_risk is None and self.optimum is None:
+            self._set(_withdrawn=frozenset(withdrawn))
+            return
+        # A copy, whose structure and so whose compiled code the findings do not change.
+        evidence = Evidence(self._replace())
+        if given.excess_risk is not None:
+            fits, is_potential = evidence.judge_formula()
+            if fits and not evidence.formula_has_offset():
+                withdrawn.remove("excess_risk")
+            else:
+                logging.getLogger("sgdsim").warning(
+                    "excess_risk is not used, since it is not the mean sampled loss less its "
+                    "minimum. To record it all the same, pass it among the statistics."
+                )
+            if is_potential and not given.layout.shuffled:
+                withdrawn.remove("full_gradient")
+        self._set(_withdrawn=frozenset(withdrawn))
+        if self.optimum is None:
+            return
+        point = pytree.flat(self.optimum)
+        level = evidence.is_level(point)
+        beaten = evidence.better(point, level) is not None
+        if not (level or beaten or self.knows("excess_risk")):
+            point = evidence.refined(point)
+            level = evidence.is_level(point)
+        self._set(_baseline=pytree.unravel(point, self.optimum), _level=level, _beaten=beaten)
+
+    def require_optimum(self, within: Problem) -> None:
+        if not self._beaten:
+            return
+        point = pytree.flat(self.optimum)
+        # A projection that has moved the optimum leaves this one as a claim about the free problem.
+        kept = within.optimum is not None and np.array_equal(pytree.flat(within.optimum), point)
+        better = Evidence(within if kept else self).better(point, self._level)
+        if better is not None:
+            with np.printoptions(threshold=8, precision=4):
+                raise InputError(
+                    f"optimum is {point}, which is no minimum: the mean loss is lower at {better}. "
+                    "Correct the optimum, or leave it out."
+                )
 
     @property
     def period(self) -> int:
@@ -93,13 +146,6 @@ class Custom(Problem):
     @property
     def risk_name(self) -> str:
         return "excess_risk" if self.knows("excess_risk") or self.optimum is not None else "loss"
-
-    def knows(self, method: str) -> bool:
-        """A formula for the risk also gives the full gradient, by differentiation."""
-        formula = self._code.value.excess_risk is not None
-        independent = not self._code.value.layout.shuffled
-        known = {"excess_risk": formula, "full_gradient": formula and independent}
-        return known[method] if method in known else super().knows(method)
 
     def sample(self, draw: Draw) -> Tree:
         def one(draw: Draw) -> Tree:
@@ -126,20 +172,21 @@ class Custom(Problem):
         if self.knows("excess_risk"):
             return self.excess_risk(theta)
         single = self._replace(batch_size=1)
-        samples = draw.batch(single.sample, _RISK_SAMPLES)
+        samples = draw.batch(single.sample, RISK_SAMPLES)
 
-        def mean_loss(point: Tree) -> Array:
-            return jnp.mean(
-                jax.vmap(lambda s: single.loss(point, s), axis_size=_RISK_SAMPLES)(samples)
-            )
+        def mean(function: Callable[[Tree, Tree], Tree], point: Tree) -> Tree:
+            rows = jax.vmap(lambda s: function(point, s), axis_size=RISK_SAMPLES)(samples)
+            return jax.tree.map(lambda leaf: jnp.mean(leaf, axis=0), rows)
 
         if self.optimum is None:
-            return mean_loss(theta)
-        optimum = pytree.cast_like(self.optimum, theta)
-        lowest, tangent = jax.jvp(mean_loss, (optimum,), (pytree.subtract(theta, optimum),))
-        # The tangent carries nearly all of the noise, and has mean zero unless there is a kink.
-        smooth = tracing.is_smooth(jax.make_jaxpr(mean_loss)(optimum))
-        return mean_loss(theta) - lowest - (tangent if smooth else 0.0)
+            return mean(single.loss, theta)
+        baseline = pytree.cast_like(self._baseline, theta)
+        excess = mean(single.loss, theta) - mean(single.loss, baseline)
+        if not self._level:
+            return excess
+        # The tangent at the optimum has mean zero, and carries nearly all of the noise.
+        slope = mean(single.gradient, baseline)
+        return excess - pytree.inner(slope, pytree.subtract(theta, baseline))
 
     def describe(self) -> dict[str, Any]:
         numbers = {k: v for k, v in self.parameters.items() if np.ndim(v) == 0}

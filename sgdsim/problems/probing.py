@@ -55,7 +55,7 @@ def sample_curvature(problem: "Problem") -> float:
 
         def multiply(_: Array, vector: Array) -> Array:
             unit = vector / jnp.maximum(jnp.linalg.norm(vector), 1e-300)
-            return jax.jvp(gradient, (start,), (unit,))[1]
+            return tracing.slope(gradient, jnp.asarray(start), unit)
 
         return jnp.linalg.norm(lax.fori_loop(0, 20, multiply, guess))
 

@@ -3,9 +3,13 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from scipy import integrate
 
-from sgdsim import checks, pytree
+from sgdsim import checks, pytree, tracing
 from sgdsim.checks import Floats
 from sgdsim.errors import InputError, LimitError
 from sgdsim.problems import Problem, Projected, probing
@@ -22,6 +26,7 @@ MAX_VALUES = 10**9
 """The most random values that all samples together may draw."""
 
 _GROUPS = 16
+_JUMPS = ("gradient", "second derivative", "third derivative")
 _SAMPLED_WORK = 2e9  # a user's loss is seldom a matrix product, so it gets less than stored rows
 
 
@@ -103,6 +108,8 @@ def asymptotics(problem: Problem, *, samples: int = 65_536, seed: int = 0) -> As
     samples = checks.count("samples", samples, at_least=64 * _GROUPS)
     if problem.roughness:
         raise _refusal(problem.roughness)
+    if "project" in problem.altered or (problem.altered and isinstance(problem, Projected)):
+        raise _refusal("a subclass has changed how the iterates are constrained")
     problem = problem.problem if isinstance(problem, Projected) else problem
     if problem.optimum is None:
         raise InputError("asymptotics expands about the optimum; give the problem its optimum.")
@@ -133,7 +140,12 @@ def _sampled(problem: Problem, count: int, seed: int) -> list[Expansion]:
     groups, slopes = [], []
     for _ in range(_GROUPS):
         rows = draw(count)
-        slopes.append(_probe(derivatives, rows))
+        if not groups:
+            _require_derivatives(problem, jax.tree.map(lambda leaf: leaf[0], rows))
+        slope, hessian, noise = derivatives.moments(derivatives.optimum, rows)
+        reach = np.sqrt(np.trace(noise)) / (np.abs(np.trace(hessian)) or 1.0)
+        _require_smooth(problem, rows, min(reach, 1.0) / 100)
+        slopes.append((slope, np.diag(noise)))
         groups.append(derivatives.expansion(rows, second_order=affordable))
     slope, square = np.mean(slopes, axis=0)
     if np.any(np.abs(slope) > 7 * np.sqrt(square / (_GROUPS * count)) + 1e-9):
@@ -144,20 +156,52 @@ def _sampled(problem: Problem, count: int, seed: int) -> list[Expansion]:
     return groups
 
 
-def _probe(derivatives: Derivatives, rows: Tree) -> tuple[Floats, Floats]:
-    """The gradient's mean and mean square at the optimum. It refuses a gradient that jumps."""
-    optimum = derivatives.optimum
-    slope, hessian, noise = derivatives.moments(optimum, rows)
-    reach = min(np.sqrt(np.trace(noise)) / (np.abs(np.trace(hessian)) or 1.0), 1.0) / 100
-    step = reach * np.cos(np.arange(len(optimum))) / np.sqrt(len(optimum))
-    ahead, behind = (derivatives.moments(optimum + side * step, rows) for side in (1, -1))
-    # Differentiation is blind to a kink, but Simpson's rule across it misses the jump.
-    change = ahead[0] - behind[0]
-    smooth = (ahead[1] + 4 * hessian + behind[1]) @ step / 3
-    rounding = 1e-12 * (np.sqrt(np.trace(noise)) + np.linalg.norm(hessian @ optimum))
-    if np.linalg.norm(change - smooth) > 0.02 * np.linalg.norm(change) + rounding:
-        raise _refusal("the loss has a kink near the optimum, where its gradient jumps")
-    return slope, np.diag(noise)
+def _require_derivatives(problem: Problem, sample: Tree) -> None:
+    """Refuse a gradient that JAX cannot differentiate further."""
+    with tracing.precise():
+        gradient = jax.grad(lambda theta: problem.loss(theta, sample))
+        if not tracing.has_forward_derivative(gradient, problem.optimum):
+            raise _refusal("JAX has no higher derivatives of a custom_vjp or a callback in it")
+
+
+def _require_smooth(problem: Problem, rows: Tree, reach: float) -> None:
+    """Refuse a loss whose first three derivatives jump within ``reach`` of the optimum.
+
+    Differentiation is blind to a jump, so the integral of the next derivative misses it.
+    """
+    step, weights = np.random.default_rng(0).normal(size=(2, problem.dim)) / np.sqrt(problem.dim)
+    places = np.linspace(-1, 1, 9)
+    with tracing.precise():
+        found = [_along(problem, rows, place, reach * step, weights) for place in places]
+    used, *orders = np.moveaxis(np.array(found), 1, 0)
+    if np.abs(used - orders[0]).sum() > 1e-9 * np.abs(used).sum():
+        raise _refusal("the problem's gradient is not that of its loss")
+    # A margin for rounding, and for the rule's error where the higher derivatives vanish.
+    margin = 1e-12 * np.abs(orders[0]).max(axis=0).sum()
+    for name, lower, higher in zip(_JUMPS, orders, orders[1:], strict=False):
+        missed = lower[-1] - lower[0] - integrate.simpson(higher, x=places, axis=0)
+        if np.abs(missed).sum() > 1e-3 * np.ptp(lower, axis=0).sum() + margin:
+            raise _refusal(f"the loss has a kink near the optimum, where its {name} jumps")
+
+
+@jax.jit
+def _along(problem: Problem, rows: Tree, place: float, step: Floats, weights: Floats) -> Array:
+    """Weighted sums, for each sample, at theta* + place * step.
+
+    They are of the gradient that SGD uses, of that of the loss, and of its three derivatives.
+    """
+
+    def summed(gradient: Any, place: Any) -> Array:
+        theta = pytree.add(problem.optimum, pytree.unravel(place * step, problem.optimum))
+        return jax.vmap(lambda row: pytree.ravel(gradient(theta, row)) @ weights)(rows)
+
+    def derivative(function: Any) -> Any:
+        return lambda place: jax.jvp(function, (place,), (jnp.ones_like(place),))[1]
+
+    orders = [lambda place: summed(jax.grad(problem.loss), place)]
+    for _ in _JUMPS:
+        orders.append(derivative(orders[-1]))
+    return jnp.stack([summed(problem.gradient, place), *(order(place) for order in orders)])
 
 
 def _refusal(cause: str) -> InputError:

@@ -15,7 +15,7 @@ from sgdsim.engine import methods
 from sgdsim.engine.methods import Method, Optax
 from sgdsim.errors import InputError
 from sgdsim.problems import Problem
-from sgdsim.studies import optimizers
+from sgdsim.studies import common, optimizers
 
 MAX_CELLS = 100_000
 
@@ -69,6 +69,7 @@ class Axes:
                     "problem must be a problem, or a function of a swept name that returns one; "
                     f"got {made!r}."
                 )
+            common.require_optimum(made)
             return made
 
         return [build(self._place(cell, self.for_problem)) for cell in self._cells]
@@ -104,7 +105,7 @@ class Axes:
                 except InputError:
                     made[key] = None
             if made[key]:
-                return Optax(made[key].make, traced)
+                return made[key]._replace(numbers=traced)
         return optimizers.method_of(concrete, problem)
 
     def _place(self, cell: tuple[int, ...], names: list[str]) -> tuple[tuple[str, int], ...]:

@@ -12,7 +12,7 @@ from sgdsim.engine.ensemble import MAX_CHAINS, MAX_STEPS, Ensemble
 from sgdsim.engine.starts import Point
 from sgdsim.engine.stepper import Site
 from sgdsim.errors import InputError, LimitError
-from sgdsim.problems import Problem
+from sgdsim.problems import Problem, Projected
 from sgdsim.problems.base import Formulas
 from sgdsim.pytree import Tree
 from sgdsim.results import Labelled, storage
@@ -24,11 +24,18 @@ def sizes(problem: Any, chains: Any, steps: Any, seed: Any) -> tuple[int, int, i
         raise InputError(
             f"problem must be a problem such as sgdsim.Quadratic(H, C), got {problem!r}."
         )
+    require_optimum(problem)
     return (
         checks.count("chains", chains, at_most=MAX_CHAINS),
         checks.count("steps", steps, at_most=MAX_STEPS),
         checks.count("seed", seed, at_least=0),
     )
+
+
+def require_optimum(problem: Problem) -> None:
+    """Refuse a wrong optimum. Only now is it known whether a constraint holds it in place."""
+    free = problem.problem if isinstance(problem, Projected) else problem
+    free.require_optimum(problem)
 
 
 def dtype_of(precision: str, fits_float32: bool) -> np.dtype[Any]:

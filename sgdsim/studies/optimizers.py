@@ -12,7 +12,7 @@ import optax
 from sgdsim import checks, pytree, tracing
 from sgdsim.checks import Floats
 from sgdsim.engine import methods
-from sgdsim.engine.methods import Method, Optax
+from sgdsim.engine.methods import Method, Optax, Recipe
 from sgdsim.errors import InputError
 from sgdsim.noise import Draw
 from sgdsim.problems import Problem
@@ -69,24 +69,27 @@ def constant_sgd(method: Method) -> Constant | None:
     rate, momentum = (method.numbers.get(name) for name in ("learning_rate", "momentum"))
     if method.make is optax.sgd:
         return Constant(rate, momentum or 0.0) if isinstance(rate, float) else None
-    state, program = _traced(method) or (None, None)
-    if program is None or any(e.primitive.name not in _ARITHMETIC for e in program.eqns):
+    traced = _traced(method)
+    if traced is None or any(e.primitive.name not in _ARITHMETIC for e in traced.update.eqns):
         return None
-    if [leaf.shape for leaf in jax.tree.leaves(state)] not in ([], [(2,)]):
+    theta, state, _ = traced
+    shapes = [leaf.shape for leaf in jax.tree.leaves(state)]
+    if shapes not in ([], [leaf.shape for leaf in jax.tree.leaves(theta)]):
         return None
 
-    def respond(gradient: Floats, velocity: Floats, other: float) -> list[Floats]:
-        given = jax.tree.map(lambda _: velocity, state)
+    def respond(gradient: Floats, velocity: Floats, other: Floats) -> list[Floats]:
+        given = pytree.unravel(velocity, state), pytree.unravel(other, theta), other[0]
         with tracing.precise():
-            outputs = method.update(gradient, given, np.full(2, other), other)
-        return list(map(np.asarray, jax.tree.leaves(outputs)))
+            outputs = method.update(pytree.unravel(gradient, theta), *given)
+        return [pytree.flat(tree) for tree in outputs if jax.tree.leaves(tree)]
 
-    size = -float(respond(np.ones(2), np.zeros(2), 0.0)[0][0])
-    momentum = float(respond(np.zeros(2), np.ones(2), 0.0)[-1][0])
+    zeros = np.zeros_like(pytree.flat(theta))
+    size = -float(respond(zeros + 1, zeros, zeros)[0][0])
+    momentum = float(respond(zeros, zeros + 1, zeros)[-1][0])
     # The program is a polynomial, so that one arbitrary point tells it from any other.
-    gradient, velocity = np.array([0.37, -1.91]), np.array([2.53, 0.71])
+    gradient, velocity, other = np.random.default_rng(0).uniform(1, 2, (3, len(zeros)))
     moved = momentum * velocity + gradient
-    pairs = zip(respond(gradient, velocity, 1.3), (-size * moved, moved), strict=False)
+    pairs = zip(respond(gradient, velocity, other), (-size * moved, moved), strict=False)
     same = all(np.allclose(found, expected, rtol=1e-12, atol=0) for found, expected in pairs)
     return Constant(size, momentum) if same else None
 
@@ -99,10 +102,9 @@ def is_plain_sgd(method: Method) -> bool:
         return not constant.momentum
     if schedule_of(method):
         return True
-    state, program = _traced(method) or (None, None)
-    if program is None or any(map(pytree.is_key, jax.tree.leaves(state))):
-        return False
-    return _only_scales(program)
+    traced = _traced(method)
+    # Each of several arrays could be scaled by a number of its own.
+    return bool(traced and len(jax.tree.leaves(traced.theta)) == 1 and _only_scales(traced.update))
 
 
 def schedule_of(method: Method) -> Schedule | None:
@@ -120,16 +122,25 @@ def description(method: Method) -> str | None:
     return f"SGD with {schedule_of(method) or 'a schedule'}" if is_plain_sgd(method) else None
 
 
+class _Traced(NamedTuple):
+    """The parameters, the shapes of the state, and the program of the update."""
+
+    theta: Tree
+    state: Tree
+    update: Any
+
+
 @functools.lru_cache(maxsize=4)  # by identity: one study asks several questions of one method
-def _traced(method: Optax) -> tuple[Tree, Any] | None:
-    """The shapes of the state and the program of the update, for two parameters."""
-    vector = np.ones(2)
+def _traced(method: Optax) -> _Traced | None:
+    """The optimizer at the problem's own shapes; None if its first state differs between chains."""
+    if not isinstance(method.make, Recipe):
+        return None
+    theta, draw = method.make.theta, Draw(None, jnp.float64)
     with tracing.precise():
-        try:
-            state = jax.eval_shape(lambda: method.init(vector, Draw(None, jnp.float64)))
-            return state, jax.make_jaxpr(method.update)(vector, state, vector, 0.0).jaxpr
-        except (TypeError, ValueError):  # it insists on parameters of another shape
+        first, state = jax.make_jaxpr(lambda t: method.init(t, draw), return_shape=True)(theta)
+        if draw.used.slots or any(tracing.sources(first)[0]):
             return None
+        return _Traced(theta, state, jax.make_jaxpr(method.update)(theta, state, theta, 0.0).jaxpr)
 
 
 def _only_scales(program: Any) -> bool:
@@ -141,6 +152,7 @@ def _only_scales(program: Any) -> bool:
             return False
         if len(others) < len(equation.invars):
             linear = equation.primitive.name in ("mul", "neg", "convert_element_type")
+            linear = linear and equation.outvars[0].aval.dtype in (np.float32, np.float64)
             once = len(others) == len(equation.invars) - 1
             if not (linear and once) or any(v.aval.shape for v in others):
                 return False

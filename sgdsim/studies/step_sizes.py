@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sgdsim import pytree, tracing
 from sgdsim.checks import Floats
 from sgdsim.engine import host
-from sgdsim.engine.methods import Optax
+from sgdsim.engine.methods import Optax, Recipe
 from sgdsim.noise import Draw
 from sgdsim.studies import optimizers
 from sgdsim.theory import curves
@@ -32,17 +32,18 @@ def _evaluate(schedule: Any, done: Array) -> Array:
 
 def _scanned(method: Optax) -> Iterator[Array]:
     """The optimizer's own state says where it is in its schedule, whatever it counts."""
+    theta = method.make.theta if isinstance(method.make, Recipe) else np.ones(1)
     # NumPy arrays have no weak types, which would compile the first block by itself.
-    state = jax.tree.map(np.asarray, method.init(np.ones(1), Draw(None, jnp.float64)))
+    state = jax.tree.map(np.asarray, method.init(theta, Draw(None, jnp.float64)))
     while True:
-        state, sizes = host.jit(_scan)(method, state)
+        state, sizes = host.jit(_scan)(method, state, theta)
         yield sizes
 
 
-def _scan(method: Optax, state: Any) -> tuple[Any, Array]:
+def _scan(method: Optax, state: Any, theta: Any) -> tuple[Any, Array]:
     def step(state: Any, _: None) -> tuple[Any, Array]:
-        update, after = method.update(jnp.ones(1), state, jnp.ones(1), 0.0)
-        return pytree.cast_like(after, state), -update[0]
+        update, after = method.trial_update(state, jax.tree.map(jnp.ones_like, theta))
+        return pytree.cast_like(after, state), -pytree.ravel(update)[0]
 
     return jax.lax.scan(step, state, length=curves.BLOCK)
 

@@ -90,6 +90,14 @@ class Lanes(NamedTuple):
 
     def _replay(self, program: Any, inputs: Sequence[_Value]) -> list[_Value]:
         body = getattr(program, "jaxpr", program)
+        if any(value.varies for value in inputs) and _makes_reference(body):
+            # Whether a mutable array differs between chains shows only at a later write.
+            def whole(*arrays: Any) -> list[Any]:
+                return [v.array for v in self._replay(program, [_Value(a, False) for a in arrays])]
+
+            axes = [self.axis if value.varies else None for value in inputs]
+            arrays = jax.vmap(whole, axes, self.axis)(*(value.array for value in inputs))
+            return [_Value(array, True, fresh=True) for array in arrays]
         constants = [_Value(constant, False) for constant in getattr(program, "consts", ())]
         known = dict(zip([*body.constvars, *body.invars], [*constants, *inputs], strict=True))
 
@@ -234,6 +242,10 @@ def varying(function: Callable[..., Tree], inputs: Tree, *shapes: Tree) -> Tree:
 def _bind(equation: Any, *arrays: Any) -> list[Any]:
     result = equation.primitive.bind(*arrays, **equation.params)
     return list(result) if equation.primitive.multiple_results else [result]
+
+
+def _makes_reference(body: Any) -> bool:
+    return any(isinstance(v.aval, jax.ref.AbstractRef) for e in body.eqns for v in e.outvars)
 
 
 def _starts(indices: list[_Value]) -> list[Any]:

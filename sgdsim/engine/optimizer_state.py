@@ -1,0 +1,123 @@
+"""An optimizer's state, made fit for many long chains: keys of their own, and wide counters."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.extend.core import Literal
+
+from sgdsim import pytree, tracing
+from sgdsim.errors import InputError
+from sgdsim.pytree import Tree
+
+Update = Callable[[Tree, Tree], tuple[Tree, Tree]]
+"""An optimizer's move and next state, from its state and a tree in the shape of the parameters."""
+
+_GENERATORS = {(2,): "threefry2x32", (4,): "rbg"}  # by the words of a key
+_CANNOT_OVERFLOW = {
+    *("eq", "ne", "lt", "le", "gt", "ge", "min", "max", "select_n", "div", "rem", "sign"),
+    *("convert_element_type", "broadcast_in_dim"),
+}
+_TRIAL_STEPS = 256
+
+
+def rekeyed(state: Tree, update: Update, theta: Tree, words: Callable[[], Any]) -> Tree:
+    """The state with ``words()`` folded into each random key, so that runs share no noise.
+
+    A key from `jax.random.PRNGKey` is a plain array, and is known by its use in ``update``.
+    """
+    leaves, structure = jax.tree.flatten(state)
+    leaves = [leaf if pytree.is_key(leaf) else jnp.asarray(leaf) for leaf in leaves]
+    if not leaves:
+        return state
+    program = jax.make_jaxpr(update)(structure.unflatten(leaves), theta)
+    wrapped = set().union(*tracing.sources(program, "random_wrap")[1])
+    keys = {
+        i
+        for i, leaf in enumerate(leaves)
+        if pytree.is_key(leaf)
+        or (i in wrapped and leaf.dtype == jnp.uint32 and leaf.shape[-1:] in _GENERATORS)
+    }
+    for used in tracing.sources(program, "random_bits")[1]:
+        # A key made from nothing but constants gives a fixed array, which is no noise.
+        if used and not used & keys and max(used) < len(leaves):
+            raise InputError(
+                "optimizer draws random numbers with a key that is not in its state, so every "
+                "chain would get the same noise. Keep a jax.random.key in the state, and split it."
+            )
+    return structure.unflatten(
+        [_folded(leaf, words()) if i in keys else leaf for i, leaf in enumerate(leaves)]
+    )
+
+
+def _folded(key: Array, words: Any) -> Array:
+    if not pytree.is_key(key):
+        typed = jax.random.wrap_key_data(key, impl=_GENERATORS[key.shape[-1:]])
+        return jax.random.key_data(_folded(typed, words))
+    if key.ndim:
+        return jax.vmap(lambda one: _folded(one, words))(key)
+    return functools.reduce(jax.random.fold_in, words, key)
+
+
+def widened(state: Tree, update: Update, theta: Tree, types: dict[str, Any]) -> Tree:
+    """The state with its types replaced by name, as far as the optimizer accepts that."""
+    leaves, structure = jax.tree.flatten(state)
+    wide = [a.astype(types[a.dtype.name]) if a.dtype.name in types else a for a in leaves]
+
+    def accepts(candidate: list[Array]) -> bool:
+        try:
+            jax.eval_shape(lambda: update(structure.unflatten(candidate), theta))
+        except TypeError:
+            return False
+        return True
+
+    if not leaves or accepts(wide):
+        return structure.unflatten(wide)
+    # Some optimizers fix the types of their own fields, though not of those that they wrap.
+    for i, leaf in enumerate(wide):
+        if accepts([*leaves[:i], leaf, *leaves[i + 1 :]]):
+            leaves[i] = leaf
+    return structure.unflatten(leaves)
+
+
+def only_counts(first_state: Callable[[bool], Tree], update: Update, theta: Tree) -> bool:
+    """Whether the int32 entries are counters, which can be widened without changing the run.
+
+    ``first_state(wide)`` is the state with or without that. Where the update does more than add 1,
+    both are tried: the moves must agree, and no integer may leap in most steps.
+    """
+    shapes = jax.eval_shape(lambda: first_state(False))
+    places = [i for i, leaf in enumerate(jax.tree.leaves(shapes)) if leaf.dtype == jnp.int32]
+    if not places or not any(
+        map(_may_overflow, tracing.equations(jax.make_jaxpr(update)(shapes, theta)))
+    ):
+        return True
+
+    def trial(wide: bool, ones: Tree) -> tuple[Array, list[Array]]:
+        def step(state: Tree, _: None) -> tuple[Tree, tuple[Array, list[Array]]]:
+            move, after = update(state, ones)
+            after = pytree.cast_like(after, state)
+            old, new = jax.tree.leaves(state), jax.tree.leaves(after)
+            leaps = [jnp.any(jnp.abs(new[i] - old[i]) > 1) for i in places]
+            return after, (jnp.sum(jnp.abs(pytree.ravel(move))), leaps)
+
+        return lax.scan(step, first_state(wide), length=_TRIAL_STEPS)[1]
+
+    both = jax.jit(lambda ones: (trial(False, ones), trial(True, ones)))
+    (narrow, leaps), (wide, _) = jax.device_get(both(jax.tree.map(np.ones_like, theta)))
+    # A schedule of an int32 is computed in float32.
+    agree = np.allclose(narrow, wide, 1e-3, 1e-5 * np.nan_to_num(narrow).max(), equal_nan=True)
+    return bool(agree and np.mean(leaps, axis=1).max() < 0.5)
+
+
+def _may_overflow(equation: Any) -> bool:
+    name, operands = equation.primitive.name, equation.invars
+    if name in _CANNOT_OVERFLOW or tracing.nested(equation):
+        return False
+    if name in ("add", "sub") and any(isinstance(v, Literal) and abs(v.val) <= 1 for v in operands):
+        return False
+    return any(getattr(v.aval, "dtype", None) == jnp.int32 for v in operands)

@@ -1,0 +1,223 @@
+"""Tests on samples of what a problem is said to know: its optimum and its formula for the risk.
+
+The samples are seeded, so a problem always gets the same verdict.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import optimize, special
+
+from sgdsim import pytree, tracing
+from sgdsim.checks import Floats
+from sgdsim.noise import Draw, Values
+from sgdsim.problems import probing
+
+if TYPE_CHECKING:
+    from sgdsim.problems.base import Problem
+
+# The chances that a test fails a true statement: where that costs a shortcut, and an answer.
+_DOUBT, _PROOF = 1e-5, 1e-11
+_WORK = 2**24  # array entries for one pass over the samples
+_FEWEST_SAMPLES, _MOST_SAMPLES = 32, 2**17
+_ROUNDING = 1e-6  # constants may have passed through float32
+_CURVATURE_PROBES = 8
+_FEW_DIGITS = 0.01  # how far a typed optimum may be off, as a share of each entry or of 1
+
+
+class Evidence:
+    """A problem's losses and gradients on fixed samples. Points are flat vectors."""
+
+    def __init__(self, problem: "Problem") -> None:
+        self._problem, self._like, layout = problem, problem.start, probing.layout(problem)
+        with tracing.precise():
+            program = jax.make_jaxpr(_on_one_sample)(problem, self._like, layout.shapes())
+        work = sum(v.aval.size for each in tracing.equations(program) for v in each.outvars)
+        count = int(np.clip(_WORK // max(work, 1), _FEWEST_SAMPLES, _MOST_SAMPLES))
+        # A point that one set of samples has chosen must be judged on another.
+        self._judging, self._choosing = (
+            probing.values(layout, np.random.default_rng(seed), count) for seed in (1, 2)
+        )
+
+    def is_level(self, point: Floats) -> bool:
+        """Whether the mean gradient is zero there, with no kink to hide a small slope."""
+        gradients = self._sampled(point)[1]
+        if not np.isfinite(gradients).all() or _differs(gradients, _size(gradients), _DOUBT):
+            return False
+        step = 1e-3 * np.maximum(np.abs(point), 1) * _direction(len(point), 0)
+        a, b, c, d = (self._sampled(point + k * step)[1].mean(axis=0) for k in (-3, -1, 1, 3))
+        # Shared samples cancel the noise from this third difference, but not a jump.
+        jump = np.abs(d - 3 * c + 3 * b - a)
+        return bool(np.all(jump <= 1e-3 * np.abs(d - a).max() + _ROUNDING * _size(gradients)))
+
+    def refined(self, point: Floats) -> Floats:
+        """A point within a few digits whose risk is surely lower, or else ``point``."""
+        near = self._lowest_within(point, _FEW_DIGITS)
+        return near if self._is_lower(near, point, _DOUBT) else point
+
+    def better(self, point: Floats, level: bool) -> Floats | None:
+        """A feasible point nearby which shows that no minimum is within a few digits, if found."""
+        if level:
+            return self._off_the_ridge(point)
+        near, far = (self._lowest_within(point, k * _FEW_DIGITS) for k in (1, 4))
+        lower = all(self._is_lower(far, other, _PROOF) for other in (point, near))
+        return far if lower else None
+
+    def judge_formula(self) -> tuple[bool, bool]:
+        """Whether `excess_risk` fits the losses or the gradients; and whether the gradients."""
+        start, centre = pytree.flat(self._like), pytree.flat(self._problem.centre)
+        reach = max(float(np.abs(start - centre).max()), 1.0)
+        steps = [size * _direction(len(centre), 1 + i) for i, size in enumerate((0.1, reach))]
+        # Off the given points, at whose kinks two right functions may take different slopes.
+        middle = centre + 1e-3 * _direction(len(centre), 0)
+        loss, slope, *sizes = self._errors(middle)
+        fits_losses, fits_gradients, is_potential = True, True, bool(np.isfinite(slope).all())
+        for step in [*steps, start - centre] if np.any(start != centre) else steps:
+            ahead, behind = self._errors(middle + step), self._errors(middle - step)
+            loss_size, slope_size = map(np.fmax, sizes, np.fmax(ahead[2:], behind[2:]))
+            # The last of each kind cancels additive noise, and so sees far smaller errors.
+            for gap in (ahead[0] - loss, behind[0] - loss, ahead[0] + behind[0] - 2 * loss):
+                fits_losses &= not _differs(gap, loss_size, _PROOF)
+            for gap in (ahead[1], behind[1], ahead[1] - behind[1]):
+                if _differs(gap, slope_size, _DOUBT):
+                    is_potential = False
+                    fits_gradients &= not _differs(gap, slope_size, _PROOF)
+        return fits_losses or (fits_gradients and bool(np.isfinite(slope).all())), is_potential
+
+    def formula_has_offset(self) -> bool:
+        """Whether `excess_risk` has one minimum only, and is not zero there."""
+        centre = pytree.flat(self._problem.centre)
+        sizes = np.array([1.0, -1.0, 3.0, -3.0, 10.0, -10.0]) * max(np.abs(centre).max(), 1.0)
+        first = self._formula(centre)[0]
+        tiny = _ROUNDING * abs(self._formula(centre + _direction(len(centre), 0))[0] - first)
+        if not abs(first) > tiny:
+            return False
+        least = _minimised(self._formula, centre).fun
+        if not least > tiny:
+            # Below zero is right outside a constraint, which only a given optimum rules out.
+            return self._problem.optimum is not None and first < -tiny and least > 2 * first
+        starts = (centre + s * _direction(len(centre), i // 2) for i, s in enumerate(sizes))
+        return all(abs(_minimised(self._formula, s).fun - least) < 1e-4 * least for s in starts)
+
+    def _sampled(self, point: Floats, values: Values | None = None) -> tuple[Floats, Floats]:
+        """Each sample's loss and gradient."""
+        theta = pytree.unravel(point, self._like)
+        with tracing.precise():
+            losses, gradients = _on_samples(self._problem, theta, values or self._judging)
+        return np.asarray(losses), np.asarray(gradients)
+
+    def _formula(self, point: Floats) -> tuple[float, Floats]:
+        with tracing.precise():
+            value, gradient = _formula_at(self._problem, pytree.unravel(point, self._like))
+        return float(value), np.asarray(gradient)
+
+    def _errors(self, point: Floats) -> tuple[Any, ...]:
+        """Each sample's loss and gradient less the formula's, and the sizes of the two."""
+        (losses, gradients), (value, slope) = self._sampled(point), self._formula(point)
+        return losses - value, gradients - slope, _size(losses), _size(gradients).max()
+
+    def _lowest_within(self, point: Floats, share: float) -> Floats:
+        """The feasible point of least sampled risk in a small box, which keeps to one well."""
+        radius = share * np.maximum(np.abs(point), 1)
+        losses, gradients = self._sampled(
+            point + radius * _direction(len(point), 0), self._choosing
+        )
+        # In units of the box, the solver's tolerances suit any scale of the loss.
+        level, unit = losses.mean(), np.abs(gradients.mean(axis=0)) @ radius or 1.0
+
+        def objective(offset: Floats) -> tuple[float, Floats]:
+            losses, gradients = self._sampled(point + radius * offset, self._choosing)
+            return (losses.mean() - level) / unit, gradients.mean(axis=0) * radius / unit
+
+        offset = _minimised(objective, 0 * point, optimize.Bounds(-1, 1), 30).x
+        return self._feasible(point + radius * offset)
+
+    def _off_the_ridge(self, point: Floats) -> Floats | None:
+        """A step along a direction of negative curvature, as at a saddle or a maximum."""
+        length, gradients = 1e-3 * max(np.abs(point).max(), 1.0), self._sampled(point)[1]
+
+        def changes(direction: Floats) -> Floats:
+            return self._sampled(point + length * direction)[1] - gradients
+
+        # The extreme curvatures show in the span of a vector's first images under the Hessian.
+        images = [_direction(len(point), 0)]
+        for _ in range(min(len(point), _CURVATURE_PROBES)):
+            basis = np.linalg.qr(np.transpose(images))[0]
+            images.append(changes(basis[:, -1]).mean(axis=0))
+        hessian = np.nan_to_num(images[1:] @ basis)
+        curvatures, axes = np.linalg.eigh(hessian + hessian.T)
+        # A slight bend is no proof: it is also seen just beside a curved valley of minima.
+        if curvatures[0] >= -0.05 * curvatures[-1]:
+            return None
+        for side in (1, -1):
+            found = self._feasible(point + side * length * basis @ axes[:, 0])
+            rises = changes((found - point) / length) @ (found - point)
+            falls = rises.mean() < -1e-12 * length * _size(gradients).max()
+            if falls and _differs(rises, _size(rises), _PROOF):
+                return found
+        return None
+
+    def _feasible(self, point: Floats) -> Floats:
+        with tracing.precise():
+            return pytree.flat(self._problem.project(pytree.unravel(point, self._like)))
+
+    def _is_lower(self, point: Floats, other: Floats, chance: float) -> bool:
+        losses = self._sampled(other)[0]
+        gains = losses - self._sampled(point)[0]
+        beyond_rounding = gains.mean() > 1e-13 * _size(losses)
+        return bool(beyond_rounding) and _differs(gains, _size(gains), chance)
+
+
+def _on_one_sample(problem: "Problem", theta: pytree.Tree, values: Values) -> tuple[Array, Array]:
+    sample = problem.sample(Draw(values, jnp.float64))
+    return problem.loss(theta, sample), pytree.ravel(problem.gradient(theta, sample))
+
+
+# The problem is an argument, so that those which differ only in numbers share a compilation.
+_on_samples = jax.jit(jax.vmap(_on_one_sample, (None, None, 0)))
+
+
+@jax.jit
+def _formula_at(problem: "Problem", theta: pytree.Tree) -> tuple[Array, Array]:
+    try:
+        value, gradient = jax.value_and_grad(problem.excess_risk)(theta)
+    except (ValueError, NotImplementedError):  # JAX cannot differentiate it
+        return problem.excess_risk(theta), jnp.full(problem.dim, jnp.nan)
+    return value, pytree.ravel(gradient)
+
+
+def _differs(values: Floats, size: Any, chance: float) -> bool:
+    """Whether some column's mean is not zero. ``size`` is that of the terms that made it."""
+    count = len(values)
+    columns = np.ascontiguousarray(values.reshape(count, -1).T)
+    # The second term stands for an event that is too rare to be among the samples.
+    slack = size * (_ROUNDING + 10 / count)
+    bound = -special.stdtrit(count - 1, chance / (2 * len(columns)))
+    errors = columns.std(axis=1, ddof=1) / np.sqrt(count)
+    return bool(np.any(np.abs(columns.mean(axis=1)) > bound * errors + slack))
+
+
+def _size(values: Floats) -> Any:
+    return np.abs(values).mean(axis=0)
+
+
+def _direction(dim: int, seed: int) -> Floats:
+    """A vector of no special direction, with no entry near zero."""
+    random = np.random.default_rng(seed)
+    return random.choice([-1.0, 1.0], dim) * random.uniform(0.5, 1.0, dim)
+
+
+def _minimised(
+    objective: Callable[[Floats], tuple[float, Floats]],
+    start: Floats,
+    bounds: Any = None,
+    most: int = 200,
+) -> Any:
+    options = {"maxfun": most, "ftol": 1e-14, "gtol": 1e-12}
+    return optimize.minimize(
+        objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
