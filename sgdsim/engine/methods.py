@@ -1,5 +1,6 @@
 """Methods are what the engine steps. One adapter makes a method of any optax optimizer."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -47,15 +48,21 @@ class Optax(Method):
 
     make: Callable[..., optax.GradientTransformation] = static()
     numbers: Mapping[str, Any]
-    wide_counters: bool = static(default=True)
-    """Whether int32 state becomes int64, since an int32 wraps and makes a schedule 32-bit."""
+    bare_integer: str | None = static(default=None)
+    """None widens int32 state, which would wrap and make a schedule 32-bit. Otherwise integers
+    keep their types, and a Python int takes this one, as it would outside sgdsim."""
 
     def init(self, theta: Tree, draw: Draw) -> Tree:
-        state = self.make(**self.numbers).init(theta)
-        state = optimizer_state.rekeyed(state, self.trial_update, theta, lambda: draw.bits(2))
+        def as_array(leaf: Any) -> Array:
+            leaf = leaf if pytree.is_key(leaf) else jnp.asarray(leaf)
+            untyped = leaf.dtype == jnp.int64 and jax.typeof(leaf).weak_type
+            return leaf.astype(self.bare_integer) if untyped and self.bare_integer else leaf
+
+        state = jax.tree.map(as_array, self.make(**self.numbers).init(theta))
         types = {"float32": draw.dtype, "float64": draw.dtype}
-        types |= {"int32": jnp.int64} if self.wide_counters else {}
-        return optimizer_state.widened(state, self.trial_update, theta, types)
+        types |= {} if self.bare_integer else {"int32": jnp.int64}
+        state = optimizer_state.widened(state, self.trial_update, theta, types)
+        return optimizer_state.rekeyed(state, self.trial_update, theta, lambda: draw.bits(2))
 
     def step(
         self, problem: Problem, theta: Tree, state: Tree, sample: Tree, stretch: Any = 1.0
@@ -107,7 +114,8 @@ class Recipe(Code[Callable[..., optax.GradientTransformation]]):
     """A user's ``make``, which may treat parameters of other shapes in another way."""
 
     theta: Tree
-    """Parameters of the shapes that it was tried on."""
+    numbers: Mapping[str, Any]
+    """The parameters and the numbers that it was tried on."""
 
     def __call__(self, **numbers: Any) -> optax.GradientTransformation:
         return self.value(**numbers)
@@ -122,12 +130,18 @@ def from_optax(make: Callable[..., Any], numbers: Mapping[str, Any], theta: Tree
         return state, method.update(gradient, state, theta, value)
 
     recipe = Recipe(make, "optimizer", trial, dict(numbers), theta, theta, 0.0)
-    recipe.theta = theta
+    recipe.theta, recipe.numbers = theta, numbers
+    bare_integer = jax.dtypes.canonicalize_dtype(int).name
+    return Optax(recipe, numbers, None if _only_counts(recipe, bare_integer) else bare_integer)
+
+
+@functools.lru_cache(maxsize=128)
+def _only_counts(recipe: Recipe, bare_integer: str) -> bool:
+    method = Optax(recipe, recipe.numbers)
 
     def first_state(wide: bool) -> Tree:
-        start = jax.tree.map(jnp.asarray, theta)
-        return Optax(make, numbers, wide).init(start, Draw(None, jnp.float64))
+        chosen = method if wide else method._replace(bare_integer=bare_integer)
+        return chosen.init(jax.tree.map(jnp.asarray, recipe.theta), Draw(None, jnp.float64))
 
-    with tracing.precise(), tracing.blame("optimizer"):
-        counts = optimizer_state.only_counts(first_state, Optax(make, numbers).trial_update, theta)
-    return Optax(recipe, numbers, counts)
+    with tracing.precise(), jax.numpy_dtype_promotion("standard"), tracing.blame("optimizer"):
+        return optimizer_state.only_counts(first_state, method.trial_update, recipe.theta)

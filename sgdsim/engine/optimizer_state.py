@@ -17,10 +17,10 @@ from sgdsim.pytree import Tree
 Update = Callable[[Tree, Tree], tuple[Tree, Tree]]
 """An optimizer's move and next state, from its state and a tree in the shape of the parameters."""
 
-_GENERATORS = {(2,): "threefry2x32", (4,): "rbg"}  # by the words of a key
+_GENERATORS: dict[tuple[int, ...], str] = {(2,): "threefry2x32", (4,): "rbg"}  # by shape
 _CANNOT_OVERFLOW = {
-    *("eq", "ne", "lt", "le", "gt", "ge", "min", "max", "select_n", "div", "rem", "sign"),
-    *("convert_element_type", "broadcast_in_dim"),
+    *("min", "max", "select_n", "div", "rem", "sign", "convert_element_type", "broadcast_in_dim"),
+    *("dynamic_slice", "dynamic_update_slice", "gather", "slice", "squeeze", "reshape"),
 }
 _TRIAL_STEPS = 256
 
@@ -31,10 +31,9 @@ def rekeyed(state: Tree, update: Update, theta: Tree, words: Callable[[], Any]) 
     A key from `jax.random.PRNGKey` is a plain array, and is known by its use in ``update``.
     """
     leaves, structure = jax.tree.flatten(state)
-    leaves = [leaf if pytree.is_key(leaf) else jnp.asarray(leaf) for leaf in leaves]
     if not leaves:
         return state
-    program = jax.make_jaxpr(update)(structure.unflatten(leaves), theta)
+    program = jax.make_jaxpr(update)(state, theta)
     wrapped = set().union(*tracing.sources(program, "random_wrap")[1])
     keys = {
         i
@@ -49,8 +48,8 @@ def rekeyed(state: Tree, update: Update, theta: Tree, words: Callable[[], Any]) 
                 "optimizer draws random numbers with a key that is not in its state, so every "
                 "chain would get the same noise. Keep a jax.random.key in the state, and split it."
             )
-    return structure.unflatten(
-        [_folded(leaf, words()) if i in keys else leaf for i, leaf in enumerate(leaves)]
+    return jax.tree.unflatten(
+        structure, [_folded(leaf, words()) if i in keys else leaf for i, leaf in enumerate(leaves)]
     )
 
 
@@ -70,18 +69,18 @@ def widened(state: Tree, update: Update, theta: Tree, types: dict[str, Any]) -> 
 
     def accepts(candidate: list[Array]) -> bool:
         try:
-            jax.eval_shape(lambda: update(structure.unflatten(candidate), theta))
+            jax.eval_shape(lambda: update(jax.tree.unflatten(structure, candidate), theta))
         except TypeError:
             return False
         return True
 
     if not leaves or accepts(wide):
-        return structure.unflatten(wide)
+        return jax.tree.unflatten(structure, wide)
     # Some optimizers fix the types of their own fields, though not of those that they wrap.
     for i, leaf in enumerate(wide):
         if accepts([*leaves[:i], leaf, *leaves[i + 1 :]]):
             leaves[i] = leaf
-    return structure.unflatten(leaves)
+    return jax.tree.unflatten(structure, leaves)
 
 
 def only_counts(first_state: Callable[[bool], Tree], update: Update, theta: Tree) -> bool:
@@ -90,7 +89,10 @@ def only_counts(first_state: Callable[[bool], Tree], update: Update, theta: Tree
     ``first_state(wide)`` is the state with or without that. Where the update does more than add 1,
     both are tried: the moves must agree, and no integer may leap in most steps.
     """
-    shapes = jax.eval_shape(lambda: first_state(False))
+    try:
+        shapes = jax.eval_shape(lambda: first_state(False))
+    except (TypeError, OverflowError):  # it runs only with 64 bits
+        return True
     places = [i for i, leaf in enumerate(jax.tree.leaves(shapes)) if leaf.dtype == jnp.int32]
     if not places or not any(
         map(_may_overflow, tracing.equations(jax.make_jaxpr(update)(shapes, theta)))
@@ -116,7 +118,8 @@ def only_counts(first_state: Callable[[bool], Tree], update: Update, theta: Tree
 
 def _may_overflow(equation: Any) -> bool:
     name, operands = equation.primitive.name, equation.invars
-    if name in _CANNOT_OVERFLOW or tracing.nested(equation):
+    whole = any(jnp.issubdtype(v.aval.dtype, jnp.integer) for v in equation.outvars)
+    if not whole or name in _CANNOT_OVERFLOW or tracing.nested(equation):
         return False
     if name in ("add", "sub") and any(isinstance(v, Literal) and abs(v.val) <= 1 for v in operands):
         return False

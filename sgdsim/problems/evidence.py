@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 
 # The chances that a test fails a true statement: where that costs a shortcut, and an answer.
 _DOUBT, _PROOF = 1e-5, 1e-11
-_WORK = 2**24  # array entries for one pass over the samples
-_FEWEST_SAMPLES, _MOST_SAMPLES = 32, 2**17
+# Array entries for one pass over the samples. The larger budget is spent only to have enough.
+_WORK, _MOST_WORK = 2**24, 2**27
+_FEWEST_SAMPLES, _ENOUGH_SAMPLES, _MOST_SAMPLES = 32, 512, 2**17
 _ROUNDING = 1e-6  # constants may have passed through float32
 _CURVATURE_PROBES = 8
 _FEW_DIGITS = 0.01  # how far a typed optimum may be off, as a share of each entry or of 1
@@ -37,7 +38,8 @@ class Evidence:
         with tracing.precise():
             program = jax.make_jaxpr(_on_one_sample)(problem, self._like, layout.shapes())
         work = sum(v.aval.size for each in tracing.equations(program) for v in each.outvars)
-        count = int(np.clip(_WORK // max(work, 1), _FEWEST_SAMPLES, _MOST_SAMPLES))
+        count = max(_WORK // work, min(_MOST_WORK // work, _ENOUGH_SAMPLES))
+        count = int(np.clip(count, _FEWEST_SAMPLES, _MOST_SAMPLES))
         # A point that one set of samples has chosen must be judged on another.
         self._judging, self._choosing = (
             probing.values(layout, np.random.default_rng(seed), count) for seed in (1, 2)
@@ -47,6 +49,10 @@ class Evidence:
         """Whether the mean gradient is zero there, with no kink to hide a small slope."""
         gradients = self._sampled(point)[1]
         if not np.isfinite(gradients).all() or _differs(gradients, _size(gradients), _DOUBT):
+            return False
+        # A slope that is spread over many entries shows along its own direction.
+        along = gradients @ self._sampled(point, self._choosing)[1].mean(axis=0)
+        if _differs(along, _size(along), _DOUBT):
             return False
         step = 1e-3 * np.maximum(np.abs(point), 1) * _direction(len(point), 0)
         a, b, c, d = (self._sampled(point + k * step)[1].mean(axis=0) for k in (-3, -1, 1, 3))
@@ -82,7 +88,8 @@ class Evidence:
             # The last of each kind cancels additive noise, and so sees far smaller errors.
             for gap in (ahead[0] - loss, behind[0] - loss, ahead[0] + behind[0] - 2 * loss):
                 fits_losses &= not _differs(gap, loss_size, _PROOF)
-            for gap in (ahead[1], behind[1], ahead[1] - behind[1]):
+            change = ahead[1] - behind[1]
+            for gap in (ahead[1], behind[1], change, change @ step / np.linalg.norm(step)):
                 if _differs(gap, slope_size, _DOUBT):
                     is_potential = False
                     fits_gradients &= not _differs(gap, slope_size, _PROOF)
@@ -133,7 +140,8 @@ class Evidence:
             losses, gradients = self._sampled(point + radius * offset, self._choosing)
             return (losses.mean() - level) / unit, gradients.mean(axis=0) * radius / unit
 
-        offset = _minimised(objective, 0 * point, optimize.Bounds(-1, 1), 30).x
+        beside = _direction(len(point), 0) / 100  # a kink may have no gradient
+        offset = _minimised(objective, beside, optimize.Bounds(-1, 1), 30).x
         return self._feasible(point + radius * offset)
 
     def _off_the_ridge(self, point: Floats) -> Floats | None:
@@ -193,12 +201,14 @@ def _formula_at(problem: "Problem", theta: pytree.Tree) -> tuple[Array, Array]:
 def _differs(values: Floats, size: Any, chance: float) -> bool:
     """Whether some column's mean is not zero. ``size`` is that of the terms that made it."""
     count = len(values)
-    columns = np.ascontiguousarray(values.reshape(count, -1).T)
-    # The second term stands for an event that is too rare to be among the samples.
-    slack = size * (_ROUNDING + 10 / count)
-    bound = -special.stdtrit(count - 1, chance / (2 * len(columns)))
-    errors = columns.std(axis=1, ddof=1) / np.sqrt(count)
-    return bool(np.any(np.abs(columns.mean(axis=1)) > bound * errors + slack))
+    table = values.reshape(count, -1)
+    means = np.einsum("ij->j", table) / count
+    variances = np.maximum(np.einsum("ij,ij->j", table, table) / count - means**2, 0)
+    # Events too rare to be among the samples may weigh as much as ten of the largest that are.
+    largest = np.maximum(table.max(axis=0), -table.min(axis=0))
+    slack = _ROUNDING * size + 10 * np.maximum(size, largest) / count
+    bound = -special.stdtrit(count - 1, chance / (2 * len(means)))
+    return bool(np.any(np.abs(means) > bound * np.sqrt(variances / (count - 1)) + slack))
 
 
 def _size(values: Floats) -> Any:

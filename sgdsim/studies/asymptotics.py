@@ -138,9 +138,9 @@ def _sampled(problem: Problem, count: int, seed: int) -> list[Expansion]:
     derivatives, draw = Derivatives(problem.loss, problem.optimum), probing.sampler(problem, seed)
     affordable = _GROUPS * count * problem.dim**3 <= _SAMPLED_WORK
     groups, slopes = [], []
-    for _ in range(_GROUPS):
+    for group in range(_GROUPS):
         rows = draw(count)
-        if not groups:
+        if group == 0:
             _require_derivatives(problem, jax.tree.map(lambda leaf: leaf[0], rows))
         slope, hessian, noise = derivatives.moments(derivatives.optimum, rows)
         reach = np.sqrt(np.trace(noise)) / (np.abs(np.trace(hessian)) or 1.0)

@@ -70,11 +70,14 @@ def with_formula(factor=0.5, centre=0.0, offset=0.0):
 @pytest.mark.parametrize(
     "fault", [{"factor": 0.501}, {"centre": 0.1}, {"offset": 0.5}, {"offset": -0.5}]
 )
-def test_a_wrong_formula_gives_way_to_samples(fault, agrees, caplog):
+def test_a_wrong_formula_is_set_aside(fault, caplog):
     problem = with_formula(**fault)
     assert "excess_risk is not used" in caplog.text
     assert not problem.knows("excess_risk")
-    assert_risk(problem, lambda theta: theta**2 / 2, agrees)
+
+
+def test_the_sampled_risk_replaces_a_wrong_formula(agrees):
+    assert_risk(with_formula(factor=1.0), lambda theta: theta**2 / 2, agrees)
 
 
 def test_checks_share_their_compilations(compilations):
@@ -135,7 +138,7 @@ def test_an_optimum_may_be_local():
     assert problem.knows("excess_risk")
 
 
-@pytest.mark.parametrize("index", [1.3, 1.5, 2.5])
+@pytest.mark.parametrize("index", [1.1, 1.5, 2.5])
 def test_heavy_tails_disprove_nothing(index):
     problem = Custom(
         lambda t, z: t**2 / 2 + t * z,

@@ -57,10 +57,13 @@ def test_noise_that_all_chains_would_share_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("advance", "mix"),
-    [(lambda s: s * 1103515245 + 12345, lambda s: s), (lambda s: s + 1, lambda s: s * 1103515245)],
+    ("kind", "advance", "mix"),
+    [
+        (jnp.int32, lambda s: s * 1103515245 + 12345, lambda s: s),
+        (jnp.asarray, lambda s: s + 1, lambda s: s * 1103515245),
+    ],
 )
-def test_integers_that_wrap_keep_their_width(advance, mix):
+def test_integers_that_wrap_keep_their_width(kind, advance, mix):
     def update(gradient, state, params=None):
         state = advance(state)
         return -0.1 * gradient * (1 + (mix(state) >> 16) / 2**16), state
@@ -69,7 +72,7 @@ def test_integers_that_wrap_keep_their_width(advance, mix):
     for _ in range(5):
         move, state = update(theta, state)
         theta += move
-    optimizer = optax.GradientTransformation(lambda p: jnp.int32(1), update)
+    optimizer = optax.GradientTransformation(lambda p: kind(1), update)
     run = simulate(Quadratic(1.0, 0.0), optimizer, start=[1.0], steps=5, chains=1)
     np.testing.assert_allclose(run.final_iterates[0], theta, rtol=1e-5)
 
@@ -105,7 +108,7 @@ def test_a_callback_runs_in_32_bits_and_is_refused_in_64():
         simulate(Quadratic(1.0, 0.0), optimizer(np.float64))
 
 
-def test_a_sampler_may_use_mutable_arrays(kernel):
+def test_a_sampler_may_use_mutable_arrays():
     def sample(draw):
         normals = draw.normal(3)
 
