@@ -13,7 +13,7 @@ from sgdsim.pytree import Tree
 from sgdsim.studies import common
 from sgdsim.studies.own_statistics import Function
 
-_FAR = 1e6
+_FAR = 1e9
 
 
 class Shifted(Optax):
