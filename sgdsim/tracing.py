@@ -111,6 +111,51 @@ class Snapshot:
         return jax.tree.unflatten(jax.tree.structure(self.output), outputs)
 
 
+def sources(program: Any, watched: str = "") -> tuple[list[set[int]], list[set[int]]]:
+    """Which inputs each output may depend on, and likewise each operation named ``watched``."""
+    seen: list[set[int]] = []
+
+    def follow(program: Any, inputs: list[set[int]]) -> list[set[int]]:
+        body = getattr(program, "jaxpr", program)
+        # A nested program takes the last of its operation's operands.
+        known = dict(zip(map(id, body.invars[::-1]), inputs[::-1], strict=False))
+        for equation in body.eqns:
+            operands = [known.get(id(v), set()) for v in equation.invars]
+            outputs = [set().union(*operands)] * len(equation.outvars)
+            if equation.primitive.name == watched:
+                seen.append(outputs[0])
+            inner = [follow(each, operands) for each in nested(equation)]
+            if equation.primitive.name == "jit":
+                outputs = inner[0]
+            known.update(zip(map(id, equation.outvars), outputs, strict=True))
+        return [known.get(id(v), set()) for v in body.outvars]
+
+    return follow(program, [{i} for i in range(len(program.in_avals))]), seen
+
+
+def has_forward_derivative(function: Callable[[Any], Any], point: Any) -> bool:
+    """Whether `jax.jvp` takes it, as it does not a callback or a custom_vjp."""
+    try:
+        program = jax.make_jaxpr(lambda p: jax.jvp(function, (p,), (p,)))(point)
+    except (TypeError, ValueError, NotImplementedError):
+        return False
+    # JAX leaves this mark for a custom_vjp, and fails only when it comes to run it.
+    return all(each.primitive.name != "custom_lin" for each in equations(program))
+
+
+def slope(function: Callable[[Any], Any], point: Any, direction: Any) -> Any:
+    """A vector function's derivative along a direction; by differences where JAX has none."""
+    if has_forward_derivative(function, point):
+        return jax.jvp(function, (point,), (direction,))[1]
+    step = float(np.finfo(point.dtype).eps) ** (1 / 3) * (1 + abs(point).max())
+    fine, coarse = (
+        (function(point + h * direction) - function(point - h * direction)) / (2 * h)
+        for h in (step, 2 * step)
+    )
+    # Across a jump the two disagree. JAX gives a jump no slope either.
+    return jax.numpy.where(abs(fine - coarse) <= abs(fine) / 4, fine, 0.0)
+
+
 def equations(program: Any) -> Iterator[Any]:
     """The operations of a traced program, and of the programs nested in it."""
     for equation in program.eqns:

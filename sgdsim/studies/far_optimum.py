@@ -22,7 +22,7 @@ class Shifted(Optax):
     The origin is part of the state, so that a checkpoint of theta itself is never taken for one.
     """
 
-    origin: Tree
+    origin: Tree = None
 
     def init(self, theta: Tree, draw: Draw) -> Tree:
         return self.origin, self._plain.init(pytree.add(self.origin, theta), draw)
@@ -34,7 +34,7 @@ class Shifted(Optax):
 
     @property
     def _plain(self) -> Optax:
-        return Optax(self.make, self.numbers)
+        return Optax(self.make, self.numbers, self.bare_integer)
 
 
 def chain_of(
@@ -53,4 +53,4 @@ def chain_of(
         for name, each in statistics.items()
     }
     start, _ = common.point_of(centred, points - origin)
-    return Chain(centred, Shifted(method.make, method.numbers, shift), start, statistics), origin
+    return Chain(centred, Shifted(**vars(method), origin=shift), start, statistics), origin
