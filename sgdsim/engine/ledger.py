@@ -42,7 +42,7 @@ class Ledger:
         chains: This run's chains.
         seconds: The interval between checkpoints.
         others: More folders of the same study, which are only read.
-        may_run: Whether chains that no folder has are run, or refused.
+        may_run: Whether chains that no folder has are run, or refused. Trial chains always are.
         on_save: Called after each write.
     """
 
@@ -71,7 +71,7 @@ class Ledger:
         leg.adopt(records)
         del records
         missing = [piece.chains for piece in leg.pieces if not leg.is_finished(piece)]
-        if missing and not self._may_run:
+        if missing and not (self._may_run or leg.pilot):
             raise InputError(
                 f"chains {missing[0].start:,} to {missing[0].stop - 1:,} are missing or damaged. "
                 "Run their shard again."

@@ -14,8 +14,8 @@ from scipy import special
 
 from sgdsim.checks import Floats
 
-_DIRECTIONS = 20
-"""With more coordinates, the slowest direction is sought among so many principal components."""
+_CHAINS_A_DIRECTION = 25
+"""So 512 chains seek the slowest direction among up to 20 principal components."""
 
 
 class Verdict(NamedTuple):
@@ -78,7 +78,8 @@ def _whitened(rows: Floats, smallest: float) -> Floats:
     rows = _centred(rows) / math.sqrt(rows.shape[1])
     few = len(rows) <= rows.shape[1]
     variances, vectors = np.linalg.eigh(rows @ rows.T if few else rows.T @ rows)
-    kept = np.flatnonzero(variances > max(smallest**2, 1e-14 * variances[-1]))[-_DIRECTIONS:]
+    most = rows.shape[1] // (2 * _CHAINS_A_DIRECTION)
+    kept = np.flatnonzero(variances > max(smallest**2, 1e-14 * variances[-1]))[-most:]
     components = vectors[:, kept].T @ rows if few else vectors[:, kept].T
     return components / components.std(axis=1, keepdims=True)
 

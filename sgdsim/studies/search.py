@@ -23,7 +23,7 @@ from sgdsim.engine.statistics import Statistic, View
 from sgdsim.errors import UnstableError
 from sgdsim.problems import Problem
 from sgdsim.pytree import Tree
-from sgdsim.studies import forgetting
+from sgdsim.studies import forgetting, scattering
 
 CHAINS = 512
 MAX_LAG = 2**20
@@ -47,6 +47,8 @@ class Found(NamedTuple):
     burn_in: int
     settled: int = 0
     """The step by which the trial chains had settled, as far as so few can tell."""
+    still: int = 0
+    """In how many directions no chain ever moves. They keep the values of the start."""
     doubt: str | None = None
     """Why there is no stationary law within reach, if so, and what to do."""
 
@@ -89,7 +91,7 @@ class Search(NamedTuple):
                 memory, correlation = 2 * lag, np.clip(verdict.correlation**2, _LEFT, 0.5)
             elif verdict.settled:
                 lags = max(math.ceil(math.log(_LEFT) / math.log(correlation)), 4)
-                return self._returned(later, lag, 2 * lag + (lags - 2) * memory)
+                return self._returned(later, Found(2 * lag + (lags - 2) * memory, 2 * lag))
         return Found(
             0,
             doubt=f"Trial chains still remembered their start after {2 * lag:,} steps, where the "
@@ -98,42 +100,46 @@ class Search(NamedTuple):
             "both start and burn_in for the value from that start.",
         )
 
-    def _returned(self, settled: Floats, first_lag: int, burn_in: int) -> Found:
+    def _returned(self, settled: Floats, found: Found, offsets: Floats | None = None) -> Found:
         """Scatter chains that have settled, and wait until they are back."""
-        dim, centre = self.problem.dim, np.median(settled, axis=1, keepdims=True)
-        spread = np.quantile(np.abs(settled - centre), 0.9, axis=1, keepdims=True) / 1.645
-        size, rounding = np.maximum(np.abs(centre), 1.0), 8 * np.finfo(self.dtype).eps
-        # A coordinate without noise is back once it is very close, since it never quite arrives.
-        noisy = spread > rounding * np.maximum(np.abs(centre), 1e-15)
-        resolution = np.where(noisy, rounding * np.abs(centre), 1e-12 * size)
+        dim, cloud = (
+            self.problem.dim,
+            scattering.Cloud(self.problem, settled, np.finfo(self.dtype).eps),
+        )
+        if offsets is None:
+            offsets = cloud.throws(np.random.default_rng([self.seed, _SCATTERED]))
+        starts, first_lag = settled[:dim] + offsets, found.settled
+        slowest, near_are_back, hopping = first_lag, False, False
+        for lag, earlier, later in self._looks(starts.T, _SCATTERED, first_lag):
+            was, now = cloud.distances(earlier), cloud.distances(later)
+            alive, stuck = np.isfinite(was + now), (was > _FAR) & (now > _FAR)
 
-        @np.errstate(invalid="ignore", over="ignore")
-        def distance(states: Floats) -> Floats:
-            return np.max(np.abs(states - centre) / (spread + resolution), axis=0)
+            def agree(kept: Any, looks: Any = (earlier, later, was > _FAR, now > _FAR)) -> bool:
+                first, second, far, still_far = (each[..., kept] for each in looks)
+                enough = kept.sum() >= 64 and not forgetting.stay(far, still_far)
+                return enough and forgetting.judged(first, second, cloud.resolution).settled
 
-        random, half = np.random.default_rng([self.seed, _SCATTERED]), CHAINS // 2
-        near, far = spread * np.geomspace(2, 100, half), size * np.geomspace(0.03, 10, half)
-        offsets = np.hstack([near, far])[:dim] * random.uniform(-1, 1, (dim, CHAINS))
-        starts = (settled[:dim] + offsets).T
-        for lag, earlier, later in self._looks(starts, _SCATTERED, 2 * first_lag):
-            was, now = distance(earlier), distance(later)
-            finite = np.isfinite(now)  # some starts are too far for the step size
-            # Those that are still on their way back need not be waited for.
-            if any(
-                kept.sum() >= max(finite.sum() / 4, 32)
-                and not forgetting.stay(was[kept] > _FAR, now[kept] > _FAR)
-                and forgetting.judged(earlier[:, kept], later[:, kept], resolution[:, 0]).settled
-                for kept in (finite & (now >= was - _FAR), finite)
-            ):
-                # A return that took much longer than the first lag shows something slower.
-                slower = lag > 4 * first_lag
-                return Found(max(burn_in, 3 * lag * slower), max(2 * first_lag, lag * slower))
+            # Chains in another well go both ways, where those that creep home only come closer.
+            hopping |= bool(np.sum(stuck & (now > was)) > max(stuck.sum() / 4, 1))
+            if hopping or not near_are_back:
+                slowest, near_are_back = lag, agree(alive & (was < 2 * _FAR))
+            # Those that are well on their way back need not be waited for.
+            waited = alive & (now >= was - _FAR)
+            if (2 * waited.sum() > alive.sum() and agree(waited)) or agree(alive):
+                if slowest <= 2 * first_lag:
+                    return found
+                # Something slower exists than the chains from the start have shown.
+                return found._replace(burn_in=max(found.burn_in, 3 * slowest), settled=slowest)
+            if lag == first_lag and not found.still and alive.any():
+                offsets, still = scattering.movable(offsets, (later[:dim] - starts)[:, alive])
+                if 0 < still < dim:
+                    return self._returned(settled, found._replace(still=still), offsets)
         return Found(
             0,
             doubt=f"Trial chains from scattered starts had not come together after {2 * lag:,} "
-            "steps, so the law depends on the start: there are several wells, or a flat direction. "
-            f"Use a larger step_size, or give start and burn_in={burn_in} for the value around "
-            "that start.",
+            "steps, so the law depends on the start: there are several wells, or a flat stretch. "
+            f"Give start and burn_in={found.burn_in} for the value around that start. A larger "
+            "step_size may let chains cross between wells.",
         )
 
     def _looks(self, starts: Floats, stream: int, lag: int) -> Iterator[tuple[int, Floats, Floats]]:

@@ -99,13 +99,18 @@ def settle(
         trial = search.Search(centred, method, seed, dtype, label)
         found = trial.burn_in(np.atleast_2d(points - origin))
         burn_in, doubt, checked = max(burn_in or 0, found.burn_in), found.doubt, _SEARCHED
+        if found.still:
+            checked += f" (directions in which none moves: {found.still})"
         # Chains that a job has saved keep their burn-in, unless the search shows it to be short.
         stop = placement.current().first_stop(saved_as[0])
         if stop and not doubt:
             if stop - saved_as[1] >= found.settled:
                 burn_in = stop - saved_as[1]
             else:
-                say_once("The saved chains had too short a burn-in, so new ones take their place.")
+                say_once(
+                    f"The saved chains had too short a burn-in: {stop - saved_as[1]:,} steps, "
+                    f"where trial chains take {found.settled:,} to settle. They must be run again."
+                )
     burn_in += -burn_in % problem.period
     at_optimum = problem.optimum is not None and not distance
     description = "the optimum" if at_optimum else "the given start"

@@ -130,12 +130,11 @@ def test_functions_are_told_apart_by_what_they_close_over(wrap):
 
 def test_a_changed_global_gives_no_stale_result(instance):
     def shifted(theta):
-        return theta[0] * 0 + shift
+        return theta[0] / 1e6 + shift
 
     for shift in (1.0, 2.0):
-        assert (
-            sgdsim.stationary(instance, 0.1, steps=4, statistics=shifted)["shifted"].value == shift
-        )
+        found = sgdsim.stationary(instance, 0.1, steps=4, statistics=shifted)["shifted"]
+        assert found.value == pytest.approx(shift)
 
 
 @pytest.mark.parametrize(("x64", "imports"), [("0", "sgdsim, jax"), ("1", "jax, sgdsim")])

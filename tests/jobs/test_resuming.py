@@ -60,6 +60,13 @@ def test_saved_chains_whose_burn_in_was_too_short_are_not_used(job, tmp_path, mo
     assert "too short a burn-in" in log()
 
 
+def test_a_merge_repeats_a_search_that_its_shards_did_not_keep(job, out, monkeypatch):
+    for shard in ("1/2", "2/2"):
+        jobs.run(job("restart"), out, shard=shard)
+    monkeypatch.setattr(search, "_FROM_START", 9)  # as in a folder of version 0.3
+    assert jobs.merge(out)["distance"].value > 0
+
+
 def test_shards_are_audited_as_a_whole_run_is(tmp_path):
     (tmp_path / "wells.py").write_text(
         "import sgdsim\n"

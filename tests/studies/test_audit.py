@@ -1,5 +1,6 @@
 """Chains that have not settled never pass for settled."""
 
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -160,3 +161,51 @@ def test_an_event_that_is_never_met_has_no_relative_error():
     never = {"far": lambda t: t[0] > 9}
     with pytest.raises(sgdsim.LimitError, match="far cannot be told from 0"):
         stationary(sgdsim.Quadratic(1, 1), 0.1, statistics=never, relative_error=0.1)
+
+
+def normal(draw):
+    return draw.normal()
+
+
+HIDDEN_WELLS = {
+    "beside steep coordinates": lambda: Custom(
+        lambda t, z: (
+            (t[0] ** 2 - 1) ** 2 / 4 + (t[1:] ** 2 / 2 + 20 * t[1:] ** 4).sum() + z @ t / 20
+        ),
+        lambda draw: draw.normal(10),
+        np.eye(10)[0],
+    ),
+    "tiny": lambda: Custom(lambda t, z: (t * t - 1e-8) ** 2 / 4e-8 + 1e-5 * z * t, normal, 1e-4),
+    "across a box": lambda: sgdsim.Projected(
+        Custom(lambda t, z: 156 * ((t / 25 - 1) ** 2 - 1) ** 2 + z * t / 10, normal, 0.0), (-10, 60)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN_WELLS)
+def test_wells_of_any_scale_are_found(name, small_budget):
+    found = stationary(HIDDEN_WELLS[name](), 0.1, statistics="mean", chains=8, steps=8)["mean"]
+    assert "several wells" in found.reason
+
+
+def test_starts_that_a_steep_loss_flings_away_are_no_well():
+    poisson = Custom(lambda t, z: jnp.exp(t) - (100 + 10 * z) * t, normal, 4.6)
+    found = stationary(poisson, 0.002, statistics=jnp.exp, chains=256)["exp"]
+    assert abs(found.value - 100) < 4.5 * found.stderr  # the mean gradient is zero
+
+
+def test_chains_that_creep_home_do_not_lengthen_the_burn_in(agrees):
+    cauchy = Custom(lambda t, z: jnp.log1p((t - 100 - z) ** 2), normal, 100.0)
+    result = stationary(cauchy, 0.1, statistics="mean", chains=256)
+    assert result.settings["burn_in"] < 1000
+    agrees(result["mean"], 100.0)
+
+
+def test_directions_in_which_nothing_moves_keep_the_start(agrees):
+    def loss(theta, z):
+        return (theta["equal"].sum() - 3 - z) ** 2 / 2
+
+    problem = Custom(loss, normal, {"equal": np.array([1.0, 0.0]), "unused": 7.0})
+    result = stationary(problem, 0.1, statistics="mean", chains=256)
+    agrees(result["mean"], np.array([2.0, 1.0, 7.0]))
+    assert "none moves: 2" in result.settings["audit"]
