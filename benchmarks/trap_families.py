@@ -118,7 +118,7 @@ def wells(random):
     make = functools.partial(sgdsim.Custom, loss, lambda d: d.normal(), start, parameters=numbers)
     x = np.linspace(-3, 3, 301)
     moved = x - step_size * (x**3 - x + tilt)
-    moves = np.exp(-(((x - moved[:, None]) / (step_size * noise)) ** 2) / 2)
+    moves = np.exp(-(((x - moved[:, None]) / (step_size * noise)) ** 2) / 2) + 1e-200
     moves /= moves.sum(axis=1, keepdims=True)
     gap = 1 - np.sort(np.abs(np.linalg.eigvals(moves)))[-2]
     truth = width * (middle + stationary_weights(moves) @ x)
