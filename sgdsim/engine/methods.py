@@ -85,6 +85,7 @@ class Optax(Method):
         # A rule such as sign descent moves although its slope is zero: it has no step size.
         return jnp.where((size == 0) & jnp.any(respond(ones) != respond(rest)), jnp.nan, size)
 
+    @functools.partial(jax.jit, inline=True)  # so that all the trials share one trace
     def trial_update(self, state: Tree, theta: Tree) -> tuple[Tree, Tree]:
         """`update`, with ``theta`` as the gradient too, and its first entry as the loss."""
         return self.update(theta, state, theta, pytree.ravel(theta)[0])

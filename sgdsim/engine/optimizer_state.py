@@ -11,6 +11,7 @@ from jax import Array, lax
 from jax.extend.core import Literal
 
 from sgdsim import pytree, tracing
+from sgdsim.diagnostics.state import DiagnosticState
 from sgdsim.errors import InputError
 from sgdsim.pytree import Tree
 
@@ -93,7 +94,9 @@ def only_counts(first_state: Callable[[bool], Tree], update: Update, theta: Tree
         shapes = jax.eval_shape(lambda: first_state(False))
     except (TypeError, OverflowError):  # it runs only with 64 bits
         return True
-    places = [i for i, leaf in enumerate(jax.tree.leaves(shapes)) if leaf.dtype == jnp.int32]
+    known = {id(leaf) for leaf in _known_counters(shapes)}
+    leaves = enumerate(jax.tree.leaves(shapes))
+    places = [i for i, leaf in leaves if leaf.dtype == jnp.int32 and id(leaf) not in known]
     if not places or not any(
         map(_may_overflow, tracing.equations(jax.make_jaxpr(update)(shapes, theta)))
     ):
@@ -114,6 +117,16 @@ def only_counts(first_state: Callable[[bool], Tree], update: Update, theta: Tree
     # A schedule of an int32 is computed in float32.
     agree = np.allclose(narrow, wide, 1e-3, 1e-5 * np.nan_to_num(narrow).max(), equal_nan=True)
     return bool(agree and np.mean(leaps, axis=1).max() < 0.5)
+
+
+def _known_counters(state: Tree) -> list[Any]:
+    """The leaves with which sgdsim's own diagnostics count steps and cuts. They need no trial."""
+    found = []
+    for node in jax.tree.leaves(state, lambda node: isinstance(node, DiagnosticState)):
+        if isinstance(node, DiagnosticState):
+            own = [each for each in node.memories if type(each).__module__.startswith("sgdsim.")]
+            found += jax.tree.leaves((node.clock, node.next_test, node.status, own))
+    return found
 
 
 def _may_overflow(equation: Any) -> bool:

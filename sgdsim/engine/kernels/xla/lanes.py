@@ -7,6 +7,7 @@ chain and replayed here: common operations directly, and all others by `jax.vmap
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -191,9 +192,7 @@ class Lanes(NamedTuple):
             sides = zip(*(self._replay(branch, inputs) for branch in branches), strict=True)
             return [self._map(lax.select_n, [index, *cases])[0][0] for cases in sides]
         inputs = list(map(self._for_storing, inputs))
-        varies = [False] * len(branches[0].out_avals)
-        for branch in branches:
-            varies = self._spread(branch, inputs, varies)
+        varies = _after_branches(branches, [value.varies for value in inputs])
 
         def run(branch: Any) -> list[Any]:
             return self._arrays(self._replay(branch, inputs), varies)
@@ -203,12 +202,10 @@ class Lanes(NamedTuple):
 
     def _loop(self, params: Any, inputs: list[_Value]) -> list[_Value]:
         """A scan that only repeats its body. Its carry stays shared where it can."""
-        body, known = params["jaxpr"], None
+        body = params["jaxpr"]
         split = len(inputs) - len(body.out_avals)
-        constants, varies = inputs[:split], [value.varies for value in inputs[split:]]
-        while varies != known:
-            known, first = varies, self._arrays(inputs[split:], varies)
-            varies = self._spread(body, [*constants, *map(_Value, first, known)], known)
+        varies = _after_loop(body, [value.varies for value in inputs])
+        constants, first = inputs[:split], self._arrays(inputs[split:], varies)
 
         def turn(carry: list[Any], _: None) -> tuple[list[Any], None]:
             outputs = self._replay(body, [*constants, *map(_Value, carry, varies)])
@@ -217,26 +214,42 @@ class Lanes(NamedTuple):
         last, _ = lax.scan(turn, first, length=params["length"], unroll=params["unroll"])
         return list(map(_Value, last, varies))
 
-    def _spread(self, program: Any, inputs: list[_Value], varies: list[bool]) -> list[bool]:
-        """``varies``, and also true for each output of the program that differs between chains."""
-        found: list[bool] = []
-        jax.eval_shape(lambda: found.extend(v.varies for v in self._replay(program, inputs)))
-        return [old or new for old, new in zip(varies, found, strict=True)]
-
 
 def varying(function: Callable[..., Tree], inputs: Tree, *shapes: Tree) -> Tree:
     """Which outputs would differ between chains, given the shapes of one chain's arguments."""
-    two, found = Lanes(2), []
+    program, outputs = jax.make_jaxpr(function, return_shape=True)(*shapes)
+    found = _after(program, jax.tree.leaves(jax.tree.broadcast(inputs, shapes)))
+    return jax.tree.unflatten(jax.tree.structure(outputs), found)
 
-    def for_two(leaf: Any, varies: bool) -> Any:
-        return jax.ShapeDtypeStruct(two.shape(leaf.shape), leaf.dtype) if varies else leaf
 
-    def trial(*arguments: Tree) -> None:
-        values, outputs = two._map_trees(function, inputs, arguments)
-        found.append(jax.tree.unflatten(jax.tree.structure(outputs), [v.varies for v in values]))
+def _after(program: Any, inputs: list[bool]) -> list[bool]:
+    """Which outputs of a program differ between chains in `Lanes`, if these inputs do."""
+    body = getattr(program, "jaxpr", program)
+    if _makes_reference(body):
+        return [True] * len(body.outvars)
+    own = {id(v) for v, varies in zip(body.invars, inputs, strict=True) if varies}
+    for equation in body.eqns:
+        name, given = equation.primitive.name, [id(v) in own for v in equation.invars]
+        if name in CALLS:
+            found = _after(equation.params[CALLS[name]], given)
+        elif name == "cond" and any(given) and not given[0]:
+            found = _after_branches(equation.params["branches"], given[1:])
+        elif name == "scan" and any(given) and only_carries(equation):
+            found = _after_loop(equation.params["jaxpr"], given)
+        else:
+            found = [any(given)] * len(equation.outvars)
+        own |= {id(v) for v, varies in zip(equation.outvars, found, strict=True) if varies}
+    return [id(v) in own for v in body.outvars]
 
-    jax.eval_shape(trial, *jax.tree.map(for_two, shapes, jax.tree.broadcast(inputs, shapes)))
-    return found[0]
+
+def _after_branches(branches: Any, inputs: list[bool]) -> list[bool]:
+    return list(map(any, zip(*(_after(branch, inputs) for branch in branches), strict=True)))
+
+
+def _after_loop(body: Any, inputs: list[bool]) -> list[bool]:
+    split = len(inputs) - len(body.out_avals)
+    carry = list(map(operator.or_, inputs[split:], _after(body, inputs)))
+    return carry if carry == inputs[split:] else _after_loop(body, inputs[:split] + carry)
 
 
 def _bind(equation: Any, *arrays: Any) -> list[Any]:
