@@ -42,7 +42,7 @@ class Stationary(Result):
 
     @property
     def final_iterates(self) -> Floats:
-        """Independent draws from the stationary law, of shape (chains, dim)."""
+        """Independent draws from the stationary law if the audit passed, as (chains, dim)."""
         return self.arrays["final_iterates"].values
 
     def title(self) -> str:
@@ -56,8 +56,10 @@ class Stationary(Result):
 
     def _draw(self, ax: "Axes") -> None:
         plots.cloud(ax, self.final_iterates)
+        doubt = "" if self.settings.get("settled", True) else " (not shown to be stationary)"
+        what = "Last iterates" if doubt else "Stationary law"
         ax.set_title(
-            f"Stationary law at step size {self.settings['step_size']:g}", fontsize="medium"
+            f"{what} at step size {self.settings['step_size']:g}{doubt}", fontsize="medium"
         )
 
 

@@ -52,7 +52,8 @@ class Settling(NamedTuple):
     def settings(self) -> dict[str, Any]:
         """What a result records."""
         audit = "failed, so no estimate is given" if self.doubt else self.checked
-        return {"start": self.description, "burn_in": self.burn_in, "audit": audit}
+        record = {"start": self.description, "burn_in": self.burn_in, "audit": audit}
+        return record | {"settled": not self.doubt and self.checked != _UNCHECKED}
 
 
 def settle(

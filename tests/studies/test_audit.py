@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from matplotlib import pyplot
 
 import sgdsim
 from sgdsim import Custom, restart, stationary
@@ -64,6 +65,8 @@ def test_a_second_well_withholds_every_estimate(small_budget):
         assert all(np.isnan(estimate.value) for estimate in result.values())
         assert all("several wells" in estimate.reason for estimate in result.values())
         assert "Audit: failed" in str(result)
+        assert not result.settings["settled"]
+        pyplot.close(result.plot().figure)
 
 
 def test_wells_that_chains_cross_get_an_answer(agrees):
@@ -74,6 +77,9 @@ def test_a_start_and_a_burn_in_give_the_value_from_there():
     result = stationary(double_well(), 0.05, statistics="mean", start=1, burn_in=200, chains=64)
     assert result["mean"].interval[0] > 0.9
     assert "not shown to be stationary" in str(result)
+    ax = result.plot()
+    assert "not shown to be stationary" in ax.get_title()
+    pyplot.close(ax.figure)
 
 
 def test_a_random_walk_has_no_stationary_law(small_budget):
