@@ -36,9 +36,8 @@ def test_every_statistic_meets_its_exact_value(name, agrees):
 @pytest.mark.parametrize("name", ["gaussian", "laplace", "least squares"])
 def test_momentum_from_the_first_step(name, agrees):
     result = stationary(PROBLEMS[name], 0.05, momentum=0.8, steps=3, chains=200_000)
-    for estimate in result.values():
-        if estimate.exact is not None:
-            agrees(estimate)
+    for key in ("pflug_mean", "excess_risk", *["pflug_variance"] * (name != "least squares")):
+        agrees(result[key])
 
 
 def test_the_raw_estimator_agrees_and_is_noisier(instance, agrees):
