@@ -159,6 +159,10 @@ ARRAYS = {
     "gradients": lambda x, m, i: jax.grad(
         jax.checkpoint(lambda v: jax.nn.softplus(v @ m).sum() + jax.nn.relu(v[0]) * v.prod())
     )(x),
+    "composites": lambda x, m, i: (
+        *(jnp.log2(abs(x)), jnp.polyval(m[0], x), jax.grad(lambda v: jnp.tanh(v).sum())(x)),
+        *(jnp.interp(x, np.arange(3.0), m[:, 0]), jnp.linalg.norm(m), jax.nn.log_softmax(x)),
+    ),
     "branches": lambda x, m, i: (
         lax.cond(x[0] > 0, lambda: (x * 2, 1.0, x), lambda: (-x, 2.0, x)),
         lax.switch(i, [lambda: x[0], lambda: 3.0, lambda: jnp.asarray(TABLE)[i, 0]]),

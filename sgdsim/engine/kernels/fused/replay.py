@@ -90,6 +90,8 @@ class Replay:
         name, params = equation.primitive.name, equation.params
         if name in equations.CALLS:
             return self.run(params[equations.CALLS[name]], inputs)
+        if name == "call_hi_primitive":  # such as `jnp.searchsorted`, from jax 0.12 on
+            return self._as(functools.partial(_expanded, params["_prim"]), equation, inputs)
         if name in _COPIES:
             return inputs
         if name in ("cond", "while", "scan"):
@@ -291,6 +293,11 @@ def _needed(body: Any) -> list[Any]:
 def _shaped(flat: Sequence[Number], like: Sequence[Any]) -> list[Entries]:
     rest = iter(flat)
     return [entries(rest, each.shape) for each in like]
+
+
+def _expanded(operation: Any, *inputs: Any) -> Any:
+    """A composite operation, in the plain ones that define it."""
+    return operation.expand(*jax.tree.unflatten(operation.in_tree, inputs))
 
 
 def _first_extreme(equation: Any, values: Any) -> Any:
