@@ -66,6 +66,10 @@ class Statistic(Frozen):
         """
         return None
 
+    def is_steady(self) -> bool:
+        """Whether, on settled chains, its reading has the same mean however long they have run."""
+        return True
+
     def init(self, view: View) -> Tree:
         """The memory of a chain at its start."""
         return None

@@ -45,13 +45,6 @@ def drifting(
     return [
         name
         for name, statistic in statistics.items()
-        if _is_steady(statistic)
+        if statistic.is_steady()
         and any(map(differ, jax.tree.leaves(half[name]), jax.tree.leaves(whole[name])))
     ]
-
-
-def _is_steady(statistic: Statistic) -> bool:
-    """A user's own statistic may grow with the steps if it has a memory or a read-out."""
-    kind = type(statistic)
-    plain = kind.init is Statistic.init and kind.read is Statistic.read
-    return plain or kind.__module__.startswith("sgdsim.studies.")

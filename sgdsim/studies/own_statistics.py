@@ -105,6 +105,11 @@ class Own(Statistic):
     def moment_needed(self, has_moment: HasMoment) -> int | None:
         return self.statistic.moment_needed(has_moment)
 
+    def is_steady(self) -> bool:
+        """With a memory or a read-out of its own, it may grow with the steps."""
+        kind = type(self.statistic)
+        return kind.init is Statistic.init and kind.read is Statistic.read
+
     def limits(self, values: Tree) -> Limits:
         if values[1].all():
             return _of_an_event

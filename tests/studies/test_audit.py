@@ -215,3 +215,28 @@ def test_directions_in_which_nothing_moves_keep_the_start(agrees):
     result = stationary(problem, 0.1, statistics="mean", chains=256)
     agrees(result["mean"], np.array([2.0, 1.0, 7.0]))
     assert "none moves: 2" in result.settings["audit"]
+
+
+def test_a_statistic_that_grows_by_design_is_not_taken_for_a_drift():
+    class Travelled(sgdsim.Statistic):
+        def init(self, view):
+            return 0.0
+
+        def update(self, memory, step):
+            return memory + jnp.abs(step.after - step.before).sum(), None
+
+        def read(self, memory, totals, view):
+            return memory, memory
+
+    problem = sgdsim.LeastSquares([1.0, 0.5])
+    result = stationary(problem, 0.1, statistics={"path": Travelled()}, chains=64, steps=100)
+    assert result["path"].value > 0
+    assert result.settings["burn_in"] == stationary(problem, 0.1, steps=1).settings["burn_in"]
+
+
+def test_a_plain_time_average_of_ones_own_is_audited(fooled, agrees):
+    class First(sgdsim.Statistic):
+        def update(self, memory, step):
+            return memory, step.after[0]
+
+    agrees(stationary(fooled, 0.01, statistics={"first": First()}, chains=256)["first"], 0.0)
